@@ -54,7 +54,7 @@ func TestWorkersCarryModeNone(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	s.mustInside(t, "", "get", "--raw", "/version")
+	s.mustInside(t, "", "get", "namespaces")
 	if room.Stop() {
 		t.Error("the stack woke without room for a pod")
 	}

@@ -30,6 +30,10 @@ type fault string
 
 const (
 	crashes, hangs, unpullable fault = "crashes", "hangs", "unpullable"
+	// cutOff is the fault of a pod whose kubelet is not heard from.
+	cutOff fault = "cut off"
+	// losesLease is that of a controller manager that is starved, or has no API server.
+	losesLease fault = "loses its lease"
 
 	faultAnnotation = "test/fault"
 )
@@ -62,7 +66,10 @@ func ready(pod *corev1.Pod) bool {
 // runKubelet takes each pod one step on.
 func (w *world) runKubelet() {
 	for _, pod := range all[*corev1.Pod](w) {
-		c := w.containers[pod.UID]
+		c, f := w.containers[pod.UID], w.faultOf(pod)
+		if f == cutOff {
+			continue
+		}
 		if pod.DeletionTimestamp != nil {
 			if c != nil {
 				c.stop()
@@ -75,7 +82,6 @@ func (w *world) runKubelet() {
 		if !w.mountVolumes(pod, dir) {
 			continue
 		}
-		f := w.faultOf(pod)
 		if c == nil && f == "" {
 			if pod.Spec.Containers[0].Name == "apiserver" && w.seed(pod) != nil {
 				continue
@@ -236,6 +242,9 @@ func (w *world) describe(pod *corev1.Pod, c *container, f fault) {
 	case f == crashes:
 		status.RestartCount, status.State.Waiting = 2, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1, Message: "Error: it was told to crash", StartedAt: now, FinishedAt: now}
+	case f == losesLease:
+		status.RestartCount, status.State.Waiting = 5, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1, Message: "Error: leader election lost", StartedAt: now, FinishedAt: now}
 	case c != nil && c.hasExited():
 		result, _ := os.ReadFile(filepath.Join(c.dir, "result")) // Only a transfer leaves one.
 		status.State.Terminated = &corev1.ContainerStateTerminated{ExitCode: int32(c.exitCode), Message: string(result), StartedAt: now, FinishedAt: now}

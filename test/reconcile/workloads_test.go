@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -87,7 +88,10 @@ func (w *world) syncDeployment(d *appsv1.Deployment) {
 		w.pods++
 		w.createPod(d, fmt.Sprint(d.Name, "-", w.pods), d.Spec.Template)
 	}
-	available := len(current) == int(*d.Spec.Replicas) && d.Spec.MinReadySeconds < 60 && !slices.ContainsFunc(current, func(pod *corev1.Pod) bool { return !ready(pod) })
+	spare, err := intstr.GetScaledValueFromIntOrPercent(d.Spec.Strategy.RollingUpdate.MaxUnavailable, int(*d.Spec.Replicas), false)
+	w.check(err)
+	current = slices.DeleteFunc(current, func(pod *corev1.Pod) bool { return !ready(pod) })
+	available := len(current) >= int(*d.Spec.Replicas)-spare && d.Spec.MinReadySeconds < 60
 	for _, pod := range old {
 		if available || !ready(pod) {
 			w.delete(pod)
@@ -130,7 +134,7 @@ func (w *world) podsOf(owner client.Object) []*corev1.Pod {
 func (w *world) createPod(owner client.Object, name string, template corev1.PodTemplateSpec) {
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetRevisionLabel: hashOf(template)})
-	pod.Namespace, pod.Name, pod.Spec.NodeName = owner.GetNamespace(), name, name
+	pod.Namespace, pod.Name, pod.Spec.NodeName = owner.GetNamespace(), name, name+"."+owner.GetNamespace()
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
 	if find[*corev1.Pod](w, client.ObjectKeyFromObject(pod)) == nil {
 		w.create(pod)

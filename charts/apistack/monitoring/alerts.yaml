@@ -95,7 +95,11 @@ groups:
         annotations:
           summary: "No gateway answers. Stacks that sleep, or are exposed through it, cannot be reached."
       - alert: ApiStackGatewayTimingOut
-        expr: sum(increase(apistack_gateway_refused_total{cause="hold_timeout"}[10m])) > 0
+        # A Go client is told to retry instead, and gives up after the tenth time.
+        expr: >-
+          sum(increase(apistack_gateway_refused_total{cause="hold_timeout"}[10m])) > 0 or
+          sum(increase(apistack_gateway_refused_total{cause="told_to_retry"}[10m])) > 10 * sum(increase(apistack_gateway_wake_seconds_count[10m]))
+        for: 2m
         labels: {severity: warning}
         annotations:
           summary: "The gateway has closed connections whose stack did not come up in time."

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -52,11 +53,22 @@ func NewSurvey(ctx context.Context, manager ctrl.Manager) (Survey, error) {
 		}); {
 		case err == nil:
 			s.Kinds = append(s.Kinds, kind)
+			// Without the right to list it, the cache would keep the operator from starting, for ever and in silence.
+			if err := manager.GetAPIReader().List(ctx, listOf(kind), client.Limit(1)); apierrors.IsForbidden(err) {
+				return s, fmt.Errorf("the operator needs the ClusterRole of its own release: %w", err)
+			}
 		case !meta.IsNoMatchError(err):
 			return s, fmt.Errorf("watching the cluster's addresses: %w", err)
 		}
 	}
 	return s, nil
+}
+
+func listOf(kind client.Object) client.ObjectList {
+	if _, isNode := kind.(*corev1.Node); isNode {
+		return &corev1.NodeList{}
+	}
+	return &networkingv1.ServiceCIDRList{}
 }
 
 // Changed passes the events that may change the Ranges. Stacks are reconciled after the first list anyway.
@@ -70,10 +82,7 @@ var Changed = predicate.Funcs{
 func (s Survey) Ranges(ctx context.Context, given []netip.Prefix) ([]netip.Prefix, error) {
 	var found []netip.Prefix
 	for _, kind := range s.Kinds {
-		var list client.ObjectList = &corev1.NodeList{}
-		if _, isNode := kind.(*corev1.Node); !isNode {
-			list = &networkingv1.ServiceCIDRList{}
-		}
+		list := listOf(kind)
 		err := s.cache.List(ctx, list, client.MatchingFields{publicIndex: indexed}, client.UnsafeDisableDeepCopy)
 		if err == nil {
 			err = meta.EachListItem(list, func(object runtime.Object) error {

@@ -24,11 +24,16 @@ const StartPatience = 15 * time.Second
 // steadyRun is how long a container must have run for the kubelet, too, to forget its earlier crashes.
 const steadyRun = 10 * time.Minute
 
+// chanceRestarts is more than an outage costs that is too short for the cluster to notice.
+const chanceRestarts = 5
+
 // A Trouble is why a pod is not ready.
 type Trouble struct {
 	*outcome.Obstacle
 	// Final means that more waiting will not help, and that the pod's revision is to blame.
 	Final bool
+	// Excusable is set if the absence of a node or of the API servers would look the same.
+	Excusable bool
 }
 
 // A Diagnoser explains pods that are not ready.
@@ -54,7 +59,8 @@ func (d Diagnoser) Diagnose(pod *corev1.Pod) *Trouble {
 	status := Container(pod)
 	if w := status.State.Waiting; w != nil && strings.Contains(w.Reason, "Image") {
 		// A registry may be down for a moment, so this stalls at once but is not final until it has lasted.
-		return &Trouble{outcome.Stalled(v1alpha1.ReasonImagePullFailed, "pod %s cannot pull image %s: %s", pod.Name, status.Image, w.Message), d.Overdue(since)}
+		obstacle := outcome.Stalled(v1alpha1.ReasonImagePullFailed, "pod %s cannot pull image %s: %s", pod.Name, status.Image, w.Message)
+		return &Trouble{Obstacle: obstacle, Final: d.Overdue(since), Excusable: true}
 	} else if w != nil && w.Message != "" {
 		state = "cannot start: " + w.Message
 	}
@@ -65,10 +71,11 @@ func (d Diagnoser) Diagnose(pod *corev1.Pod) *Trouble {
 		}
 		since = latest(since, d.EtcdSince)
 	}
-	if exit := Crashing(pod); exit != nil && wasCutOff(exit) {
+	if exit := Crashing(pod); exit != nil && wasCutOff(exit) && status.RestartCount < chanceRestarts {
 		since, state = latest(since, Condition(pod, corev1.PodReady).LastTransitionTime.Time), "is restarting: "+LastWords(exit)
 	} else if exit != nil && !exit.StartedAt.Time.Before(since) {
-		return &Trouble{outcome.Stalled(v1alpha1.ReasonCrashing, "pod %s keeps crashing: %s", pod.Name, LastWords(exit)), true}
+		obstacle := outcome.Stalled(v1alpha1.ReasonCrashing, "pod %s keeps crashing: %s", pod.Name, LastWords(exit))
+		return &Trouble{Obstacle: obstacle, Final: true, Excusable: wasCutOff(exit)}
 	}
 	if running := status.State.Running; running != nil {
 		// A pod that has been ready gets the full time to recover.
@@ -78,7 +85,7 @@ func (d Diagnoser) Diagnose(pod *corev1.Pod) *Trouble {
 		}
 	}
 	if d.Overdue(since) {
-		return &Trouble{outcome.Stalled(v1alpha1.ReasonTimedOut, "after %s, pod %s %s", d.Timeout, pod.Name, state), true}
+		return &Trouble{Obstacle: outcome.Stalled(v1alpha1.ReasonTimedOut, "after %s, pod %s %s", d.Timeout, pod.Name, state), Final: true, Excusable: true}
 	}
 	return &Trouble{Obstacle: outcome.Waiting(v1alpha1.ReasonProgressing, "pod %s %s", pod.Name, state)}
 }

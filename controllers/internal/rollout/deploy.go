@@ -34,7 +34,7 @@ func (s *Subject) Deploy(ctx context.Context) error {
 	keys := s.State.Keyring
 	rollout := workload.Rollout{
 		Revision: s.Target, Trial: s.OnTrial(s.Target.Name), Backend: *cmp.Or(s.Standby, &s.Backend), Standby: s.Standby != nil,
-		Stamp: keys.Stamp(s.Now), Serial: keys.Serial, Tokens: keys.AcceptedTokens(),
+		Switched: s.State.Switched(), Stamp: keys.Stamp(s.Now), Serial: keys.Serial, Tokens: keys.AcceptedTokens(),
 	}
 	service := child.EnsurePatched(ctx, s.Children, s.Render.APIServerService(s.Backend, s.State.Expose.Service), corev1ac.ExtractService)
 	if !s.UnderWay(operation.Cutover) {

@@ -2,6 +2,7 @@ package scope
 
 import (
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,7 @@ func (s *Scope) Diagnose(ctx context.Context, c workload.Component, revision str
 		if child.Terminating(pod) || pods.Ready(pod) || pod.Annotations[workload.RevisionAnnotation] != revision {
 			continue
 		}
-		if t := s.excuse(ctx, pod, s.Diagnoser.Diagnose(pod)); worst == nil || !worst.Final && t.Stalled {
+		if t := s.excuse(ctx, c, pod, s.Diagnoser.Diagnose(pod)); worst == nil || !worst.Final && t.Stalled {
 			worst, worstPod = t, pod
 		}
 	}
@@ -32,13 +33,19 @@ func (s *Scope) Diagnose(ctx context.Context, c workload.Component, revision str
 	// Only one is asked, since each may take seconds not to answer.
 	diagnoser := s.Diagnoser
 	diagnoser.Ask = func(pod *corev1.Pod) string { return pods.Readyz(ctx, pod, workload.APIServerProbePort) }
-	return s.excuse(ctx, worstPod, diagnoser.Diagnose(worstPod))
+	return s.excuse(ctx, c, worstPod, diagnoser.Diagnose(worstPod))
 }
 
-// excuse does not hold against a pod the time for which its node was away.
-func (s *Scope) excuse(ctx context.Context, pod *corev1.Pod, trouble *pods.Trouble) *pods.Trouble {
-	if trouble.Reason != v1alpha1.ReasonTimedOut || pod.Spec.NodeName == "" {
+// excuse does not hold against a pod the time for which its node, or the API that it needs, was away.
+func (s *Scope) excuse(ctx context.Context, c workload.Component, pod *corev1.Pod, trouble *pods.Trouble) *pods.Trouble {
+	if !trouble.Final || !trouble.Excusable || pod.Spec.NodeName == "" {
 		return trouble
+	}
+	steady := func(server *corev1.Pod) bool {
+		return s.Diagnoser.Overdue(pods.Condition(server, corev1.PodReady).LastTransitionTime.Time)
+	}
+	if c != workload.APIServer && pod.Status.Phase == corev1.PodRunning && !slices.ContainsFunc(s.ServingPods(), steady) {
+		return &pods.Trouble{Obstacle: outcome.Waiting(v1alpha1.ReasonProgressing, "%s; no API server has been ready for long", trouble.Message)}
 	}
 	node, err := child.Get[corev1.Node](ctx, s.Live, "", pod.Spec.NodeName)
 	if err != nil {

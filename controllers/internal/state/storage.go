@@ -95,6 +95,8 @@ type Move struct {
 	StandbySince time.Time `json:"standbySince,omitzero"`
 	// From is set by the switch.
 	From Location `json:"from,omitzero"`
+	// SourceClosed is set before From is made to refuse its servers.
+	SourceClosed bool `json:"sourceClosed,omitempty"`
 }
 
 // A MoveStep is how far a move has come.
@@ -110,6 +112,9 @@ const (
 
 // CuttingOver says whether a move may have paused writes.
 func (s *State) CuttingOver() bool { return s != nil && s.Move != nil && s.Move.Step != MovePreparing }
+
+// Switched says whether a move has made its copy the truth, and has yet to end.
+func (s *State) Switched() bool { return s.Move != nil && s.Move.Step == MoveFinishing }
 
 // A FailedMove keeps a move from being tried again, and writes from being paused again, until RetryAt or a new spec.
 type FailedMove struct {

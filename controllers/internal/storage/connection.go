@@ -6,6 +6,7 @@ import (
 
 	"apistack.dev/apistack/controllers/internal/members"
 	"apistack.dev/apistack/controllers/internal/state"
+	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/programs/etcd"
 	"apistack.dev/apistack/internal/programs/transfer"
 	"apistack.dev/apistack/internal/render/workload"
@@ -41,5 +42,26 @@ func (c *connection) forgetHistory(ctx context.Context, filled transfer.Result) 
 func (c *connection) lift(ctx context.Context, id string) error {
 	return c.do(ctx, func(ctx context.Context, client *etcd.Client) error {
 		return transfer.Lift(ctx, client.Client, c.backend.Root(), id)
+	})
+}
+
+// closeToServers has etcd refuse every request of the stack's API servers, also on the connections that they have.
+func (c *connection) closeToServers(ctx context.Context) error {
+	return c.do(ctx, func(ctx context.Context, client *etcd.Client) error {
+		if c.location.Store == "" {
+			return client.EnableAuth(ctx, pki.OperatorUser)
+		}
+		return client.BarTenant(ctx, c.location.Range)
+	})
+}
+
+// openToServers undoes closeToServers.
+func (c *connection) openToServers(ctx context.Context) error {
+	return c.do(ctx, func(ctx context.Context, client *etcd.Client) error {
+		if c.location.Store == "" {
+			_, err := client.AuthDisable(ctx)
+			return err
+		}
+		return client.AddTenant(ctx, c.location.Range)
 	})
 }

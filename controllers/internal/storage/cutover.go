@@ -8,11 +8,8 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"apistack.dev/apistack/api/v1alpha1"
 	"apistack.dev/apistack/controllers/internal/outcome"
-	"apistack.dev/apistack/controllers/internal/pods"
 	"apistack.dev/apistack/controllers/internal/state"
 	"apistack.dev/apistack/internal/programs/etcd"
 	"apistack.dev/apistack/internal/programs/etcd/dataid"
@@ -62,8 +59,7 @@ func (s *Subject) copyData(ctx context.Context, to *connection) error {
 // standBy keeps writes paused while servers start on the copy, and then switches.
 func (s *Subject) standBy(ctx context.Context, to *connection, copied transfer.Result) error {
 	m, from := s.State.Move, s.current
-	ready := slices.DeleteFunc(slices.Clone(s.Pods[workload.APIServer]), func(pod *corev1.Pod) bool { return !pods.Ready(pod) || !to.location.Serves(pod) })
-	started, overdue := len(ready) >= int(s.Render.Replicas()), s.Now.Sub(m.StandbySince) > standbyTimeout(copied)
+	started, overdue := s.standbysStarted(to.location), s.Now.Sub(m.StandbySince) > standbyTimeout(copied)
 	err := to.do(ctx, func(ctx context.Context, c *etcd.Client) error {
 		_, err := s.State.Data.Check(ctx, c, to.backend.Root().DataID())
 		return err

@@ -12,9 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"apistack.dev/apistack/api/v1alpha1"
-	"apistack.dev/apistack/controllers/internal/child"
 	"apistack.dev/apistack/controllers/internal/outcome"
-	"apistack.dev/apistack/controllers/internal/pods"
 	"apistack.dev/apistack/controllers/internal/state"
 	"apistack.dev/apistack/internal/render/workload"
 )
@@ -105,7 +103,7 @@ func (s *Subject) awaitDestination(cause error) error {
 // is still whole.
 func (s *Subject) ReturnToSource(context.Context) error {
 	m := s.State.Move
-	if m == nil || m.Step != state.MoveFinishing || !s.State.DataLost() {
+	if !s.State.Switched() || !s.State.DataLost() {
 		return nil
 	}
 	s.State.Location, s.Status.Storage = m.From, v1alpha1.StorageStatus{}
@@ -115,8 +113,8 @@ func (s *Subject) ReturnToSource(context.Context) error {
 // finishMove lets writes go on once no server can answer from the source, where it would not see them.
 func (s *Subject) finishMove(ctx context.Context) error {
 	m := s.State.Move
-	if slices.ContainsFunc(s.Pods[workload.APIServer], func(pod *corev1.Pod) bool { return m.From.Serves(pod) && !stopped(pod) }) {
-		return outcome.Waiting(v1alpha1.ReasonMoving, "waiting for the servers on %s to drain", m.From)
+	if err := s.sourceDrained(ctx); err != nil {
+		return err
 	}
 	if !s.verified {
 		return outcome.Failing(v1alpha1.ReasonMoving, "keeping the source until the data can be found on %s", m.To)
@@ -129,10 +127,6 @@ func (s *Subject) finishMove(ctx context.Context) error {
 	}
 	s.Event(corev1.EventTypeNormal, v1alpha1.ReasonMoved, fmt.Sprintf("moved from %s to %s", m.From, m.To))
 	return outcome.Waiting(v1alpha1.ReasonMoving, "removing the source of the move")
-}
-
-func stopped(pod *corev1.Pod) bool {
-	return child.Terminating(pod) && pods.Container(pod).State.Terminated != nil
 }
 
 func (s *Subject) failMove(cause string) error {
@@ -157,6 +151,9 @@ func nextFailure(last *state.FailedMove, generation int64, cause string, now tim
 func (s *Subject) abandonMove(ctx context.Context) error {
 	m := s.State.Move
 	ended, err := s.tasks().Clear(ctx)
+	if m.SourceClosed {
+		err = errors.Join(err, s.current.openToServers(ctx))
+	}
 	// Writes need not wait for the Job to end; but it may pause them again until it has.
 	if err := errors.Join(err, s.current.lift(ctx, m.ID)); err != nil {
 		return err

@@ -74,7 +74,7 @@ func (s *Subject) describeCluster() (*addons.Cluster, error) {
 	}
 	return &addons.Cluster{
 		Nodes: *config.Nodes, Spec: ptr.Deref(s.Settings().Workloads.Nodes, v1alpha1.NodeWorkloads{}),
-		Domain: config.ClusterDomain, Host: public.Host, Port: public.Port, Image: s.Target.Image.Name,
+		Domain: config.ClusterDomain, Host: public.Host, Port: public.Port, Image: s.Target.Image.Name, RenewerImage: s.Image.Name,
 		CAs: s.Issued.APIServer[pki.CACert], Signers: workload.Digest([]byte(s.State.ClientCA.ID + s.State.TokenSigner.ID)),
 		Issuer: nodereport.Authority(s.State.Keyring.ClientCA()), IssuerSince: since,
 	}, nil

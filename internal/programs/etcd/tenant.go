@@ -64,6 +64,14 @@ func (c *Client) Tenants(ctx context.Context) ([]string, error) {
 	return ids, nil
 }
 
+// BarTenant ends a tenant's access until the next AddTenant. It is safe to repeat.
+func (c *Client) BarTenant(ctx context.Context, id string) error {
+	if _, err := c.UserDelete(ctx, TenantUser(id)); err != nil && !errors.Is(err, rpctypes.ErrUserNotFound) {
+		return fmt.Errorf("deleting the etcd user %s: %w", TenantUser(id), err)
+	}
+	return nil
+}
+
 // RemoveTenant ends a tenant's access and then deletes its keys. It is safe to repeat, and works when etcd is full.
 func (c *Client) RemoveTenant(ctx context.Context, id string) error {
 	prefix, err := tenantRange(id)
@@ -73,10 +81,10 @@ func (c *Client) RemoveTenant(ctx context.Context, id string) error {
 	if _, err := c.Delete(ctx, tenantIndex+id); err != nil {
 		return fmt.Errorf("forgetting the tenant %s: %w", id, err)
 	}
-	name := TenantUser(id)
-	if _, err := c.UserDelete(ctx, name); err != nil && !errors.Is(err, rpctypes.ErrUserNotFound) {
-		return fmt.Errorf("deleting the etcd user %s: %w", name, err)
+	if err := c.BarTenant(ctx, id); err != nil {
+		return err
 	}
+	name := TenantUser(id)
 	if _, err := c.RoleDelete(ctx, name); err != nil && !errors.Is(err, rpctypes.ErrRoleNotFound) {
 		return fmt.Errorf("deleting the etcd role %s: %w", name, err)
 	}

@@ -20,8 +20,8 @@ import (
 	"apistack.dev/apistack/internal/tenantapi/nodereport"
 )
 
-// LeaseName is that of the Lease in kube-system whose holder is being renewed. A DaemonSet paces its updates, but not its
-// first pods.
+// LeaseName is that of the Lease in kube-system whose holder is being renewed. A DaemonSet would not pace its first pods,
+// and would hold up all updates for a node that is down.
 const LeaseName = "apistack-node-renewer"
 
 const retryInterval = 3 * time.Second
@@ -106,7 +106,7 @@ func inTurn(ctx context.Context, node string, work func(context.Context)) error 
 	return nil
 }
 
-// unfinished is a file that is there from before the first change until the kubelet has been told to stop.
+// unfinished is a file that is there from before the first change until the kubelet is back.
 func (m Machine) unfinished() string { return filepath.Join(m.CertDir, "apistack-renewal-unfinished") }
 
 func (r *renewal) isCurrent(ctx context.Context, n *node) (bool, error) {
@@ -147,5 +147,20 @@ func (n *node) renewAndRestart(ctx context.Context) error {
 	if err := kubelet.Signal(syscall.SIGTERM); err != nil {
 		return fmt.Errorf("stopping the kubelet: %w", err)
 	}
+	if err := awaitSuccessor(ctx, KubeletSocket, kubelet.Pid); err != nil {
+		return err
+	}
 	return os.Remove(n.unfinished())
+}
+
+// awaitSuccessor returns once another process listens on the socket. Until then this node keeps its turn, so that a kubelet
+// which nothing starts again is the only one to be stopped.
+func awaitSuccessor(ctx context.Context, socket string, pid int) error {
+	return wait.PollUntilContextCancel(ctx, retryInterval, false, func(ctx context.Context) (bool, error) {
+		if next, err := peerOf(ctx, socket); err == nil && next.Pid != pid {
+			return true, nil
+		}
+		klog.InfoS("Waiting for the kubelet to be started again")
+		return false, nil
+	})
 }

@@ -111,14 +111,15 @@ func run(ctx context.Context, settings Settings) error {
 
 	s := &syncer{Translator: settings.Translator, apiHost: settings.APIHost}
 	// To exit would add the kubelet's growing pauses to an outage.
-	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		if err = s.orient(ctx, hostConfig, tenantConfig, settings.OwnHost); err != nil {
+	stopped := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		err := s.orient(ctx, hostConfig, tenantConfig, settings.OwnHost)
+		if err != nil {
 			klog.InfoS("Cannot start yet", "cause", err)
 		}
 		return err == nil, nil
-	})
-	if err != nil {
-		return err
+	}) != nil
+	if stopped {
+		return nil // The operator would take a failure for the fault of the revision.
 	}
 
 	manager, err := newManager(hostConfig, settings)

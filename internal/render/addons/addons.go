@@ -34,8 +34,8 @@ type Cluster struct {
 	Host string
 	Port int32
 	CAs  []byte
-	// Image is the stack's own.
-	Image string
+	// Image is the stack's own. RenewerImage is the newest that it could have, since earlier releases lack that program.
+	Image, RenewerImage string
 	// Signers changes when the add-ons' pods must be replaced, to read new CAs and get new tokens.
 	Signers string
 	// Issuer is the nodereport.Authority of the CA that has signed kubelets' certificates since IssuerSince. That time

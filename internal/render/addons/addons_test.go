@@ -44,7 +44,7 @@ func TestManifests(t *testing.T) {
 		"text for kube-proxy": {host: "203.0.113.7", dns: "10.128.0.10",
 			spec: v1alpha1.NodeWorkloads{KubeProxy: v1alpha1.KubeProxy{ExtraArgs: []string{"--v=$(NODE_NAME)"}}}, has: []string{"--v=$$(NODE_NAME)"}},
 	} {
-		c := Cluster{Nodes: serverconfig.Nodes{Release: "v1.36.0", DNSAddress: netip.MustParseAddr(tc.dns)}, Spec: tc.spec, Host: tc.host, Port: 30443, Image: "apistack:1"}
+		c := Cluster{Nodes: serverconfig.Nodes{Release: "v1.36.0", DNSAddress: netip.MustParseAddr(tc.dns)}, Spec: tc.spec, Host: tc.host, Port: 30443, Image: "apistack:1", RenewerImage: "apistack:2"}
 		manifests, err := c.Manifests()
 		if err != nil {
 			t.Fatal(err)

@@ -82,6 +82,8 @@ type Rollout struct {
 	Backend Backend
 	// Standby starts a whole new set of pods beside the old ones, and takes none away.
 	Standby bool
+	// Switched follows Standby. The old pods get no more requests, so they go even if half of the new ones are not ready.
+	Switched bool
 	// Stamp, Serial and Tokens are the keyring's. They stand outside the revision, since a rollback must not undo them.
 	Stamp  string
 	Serial int
@@ -118,6 +120,9 @@ func (s Stack) APIServerDeployment(rollout Rollout) *appsv1ac.DeploymentApplyCon
 	s.spread(APIServer, template.Spec.WithTerminationGracePeriodSeconds(int64(grace.Seconds())))
 	return s.deployment(APIServer, rollout, template)
 }
+
+// DrainedAt is when a terminating API server stops taking requests.
+func DrainedAt(pod *corev1.Pod) time.Time { return pod.DeletionTimestamp.Add(-requestGrace) }
 
 // ControllersDeployment runs the controller manager, and the scheduler of a stack that has one.
 func (s Stack) ControllersDeployment(rollout Rollout) *appsv1ac.DeploymentApplyConfiguration {
@@ -172,6 +177,8 @@ func (s Stack) deployment(c Component, rollout Rollout, template *corev1ac.PodTe
 	case rollout.Standby:
 		update.WithMaxSurge(intstr.FromString("100%"))
 		spec.WithMinReadySeconds(int32(standbyTime.Seconds())).WithProgressDeadlineSeconds(int32(standbyTime.Seconds()) + 1)
+	case rollout.Switched && c == APIServer:
+		update.WithMaxUnavailable(intstr.FromString("50%"))
 	case rollout.Trial:
 		spec.WithMinReadySeconds(int32(trialTime.Seconds()))
 	}

@@ -159,9 +159,17 @@ tests:
       - {series: 'apistack_gateway_refused_total{cause="hold_timeout"}', values: 0x10 1x49}
       - {series: 'apistack_gateway_refused_total{cause="not_tls"}', values: 0+1x60}
     alert_rule_test:
-      - {alertname: ApiStackGatewayTimingOut, eval_time: 10m}
+      - {alertname: ApiStackGatewayTimingOut, eval_time: 12m}
       - alertname: ApiStackGatewayTimingOut
-        eval_time: 11m
-        exp_alerts:
+        eval_time: 13m
+        exp_alerts: &timingOut
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The gateway has closed connections whose stack did not come up in time."}
+  # One Go client gets through after four tries, and a later one never.
+  - interval: 1m
+    input_series:
+      - {series: 'apistack_gateway_refused_total{cause="told_to_retry"}', values: 0x10 4x19 15x29}
+      - {series: apistack_gateway_wake_seconds_count, values: 0x11 1x48}
+    alert_rule_test:
+      - {alertname: ApiStackGatewayTimingOut, eval_time: 15m}
+      - {alertname: ApiStackGatewayTimingOut, eval_time: 33m, exp_alerts: *timingOut}
