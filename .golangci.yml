@@ -143,7 +143,7 @@ linters:
           list-mode: lax
           files:
             - "**/apiserver/**"
-            - "**/internal/programs/{role,memory,installation,nodetunnel,duplex,etcd/dataid}/**"
+            - "**/internal/programs/{role,memory,installation,nodetunnel,duplex,etcd/dataid,etcd/redial}/**"
             - "**/internal/tenantapi/nodereport/**"
             - "!$test"
           deny:
@@ -159,6 +159,7 @@ linters:
             - apistack.dev/apistack/internal/programs/nodetunnel
             - apistack.dev/apistack/internal/programs/duplex
             - apistack.dev/apistack/internal/programs/etcd/dataid
+            - apistack.dev/apistack/internal/programs/etcd/redial
             - apistack.dev/apistack/internal/tenantapi/nodereport
         api:
           list-mode: lax

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/grpclog"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -56,6 +58,8 @@ func NewCommand() *cobra.Command {
 				return err
 			}
 			ctrl.SetLogger(klog.Background())
+			// gRPC warns of each connection to etcd that was not needed. The failure of one that was comes back as an error.
+			grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, os.Stderr))
 			defer klog.Flush()
 			go memory.Manage(cmd.Context())
 			return run(ctrl.SetupSignalHandler(), o)

@@ -67,12 +67,9 @@ func (s Stores) Admits(ctx context.Context, store *v1alpha1.DataStore, namespace
 // Access is what it takes to administer an etcd, and to let tenants in.
 type Access struct {
 	pki.EtcdAuthority
-	endpoints []string
-	admin     *tls.Config
+	// Dial connects as an administrator.
+	Dial func() (*etcd.Client, error)
 }
-
-// Dial connects as an administrator.
-func (a *Access) Dial() (*etcd.Client, error) { return etcd.Dial(a.endpoints, a.admin) }
 
 // Access reads the keys of a DataStore.
 func (s Stores) Access(ctx context.Context, store *v1alpha1.DataStore, now time.Time) (*Access, error) {
@@ -88,7 +85,7 @@ func (s Stores) Access(ctx context.Context, store *v1alpha1.DataStore, now time.
 		return nil, outcome.Stalled(v1alpha1.ReasonKeysLost, "Secret %s/%s is damaged: %v", s.Namespace, secret.Name, err)
 	}
 	admin, err := ring.EtcdAdminTLS(now)
-	return &Access{EtcdAuthority: ring.EtcdAuthority(), endpoints: s.Endpoints(store), admin: admin}, err
+	return &Access{EtcdAuthority: ring.EtcdAuthority(), Dial: func() (*etcd.Client, error) { return etcd.DialService(s.Endpoints(store), admin) }}, err
 }
 
 func (s Stores) externalAccess(ctx context.Context, spec *v1alpha1.ExternalEtcd, now time.Time) (*Access, error) {
@@ -114,8 +111,9 @@ func (s Stores) externalAccess(ctx context.Context, spec *v1alpha1.ExternalEtcd,
 	}
 	return &Access{
 		EtcdAuthority: pki.EtcdAuthority{Issuer: issuer, ServerCAs: serverCAs},
-		endpoints:     spec.Endpoints,
-		admin:         &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{admin.TLS()}},
+		Dial: func() (*etcd.Client, error) {
+			return etcd.Dial(spec.Endpoints, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{admin.TLS()}})
+		},
 	}, nil
 }
 

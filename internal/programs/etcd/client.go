@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"apistack.dev/apistack/internal/programs/etcd/redial"
 )
 
 const (
@@ -37,14 +40,24 @@ type Client struct {
 // Dial returns at once. While no endpoint can be reached, calls fail with the cause instead of waiting for one.
 // If identity has a ServerName, every endpoint is verified against that.
 func Dial(endpoints []string, identity *tls.Config) (*Client, error) {
-	options := []grpc.DialOption{
+	return connect(endpoints, identity)
+}
+
+// DialService is Dial for members behind a Service of this cluster. A write is not repeated, so it must not meet a silent one.
+func DialService(endpoints []string, identity *tls.Config) (*Client, error) {
+	return connect(endpoints, identity, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		return redial.Dial(ctx, "tcp", address)
+	}))
+}
+
+func connect(endpoints []string, identity *tls.Config, options ...grpc.DialOption) (*Client, error) {
+	options = append(options,
 		grpc.WithChainUnaryInterceptor(failFast),
 		// By default, gRPC would go on failing for up to two minutes after etcd is back.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: connectTimeout,
-		}),
-	}
+		}))
 	if identity != nil && identity.ServerName != "" {
 		// gRPC overwrites the ServerName with the host of each endpoint.
 		options = append(options, grpc.WithAuthority(identity.ServerName))

@@ -1,4 +1,4 @@
-package storage
+package redial
 
 import (
 	"context"
@@ -7,12 +7,13 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestOnlySilenceIsDialledAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tries := 0
-		ctx, cancel := context.WithTimeout(t.Context(), dialTimeout)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
 		_, err := redialing(func(ctx context.Context, _, _ string) (net.Conn, error) {
 			if tries++; tries < 5 {
