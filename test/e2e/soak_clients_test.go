@@ -239,7 +239,8 @@ type toll struct {
 	paused   int
 	pause    time.Duration
 	failures []history.Operation
-	// outage is the longest that any client went without success in reading or in writing, or kept meeting failures.
+	// outage is the longest that any client went without an answer to its reads or to its writes, or kept meeting failures.
+	// To be told of a pause is an answer, so a move's own pause is not put down to a node that is lost during it.
 	outage time.Duration
 }
 
@@ -254,12 +255,13 @@ func (n *tenant) tollSince(since time.Time) (toll toll) {
 		toll.requests++
 		_, told := apierrors.SuggestsClientDelay(op.Err)
 		switch kind := (series{op.Client, op.Write}); {
-		case op.Err == nil:
-			toll.outage = max(toll.outage, op.End.Sub(cmp.Or(failingSince[kind], op.Start)))
-			delete(failingSince, kind)
 		case op.Write && told && apierrors.IsTooManyRequests(op.Err):
 			pausedSince = cmp.Or(pausedSince, op.Start)
 			toll.paused, toll.pause = toll.paused+1, op.End.Sub(pausedSince)
+			fallthrough
+		case op.Err == nil:
+			toll.outage = max(toll.outage, op.End.Sub(cmp.Or(failingSince[kind], op.Start)))
+			delete(failingSince, kind)
 		default:
 			toll.failures = append(toll.failures, op)
 			failingSince[kind] = cmp.Or(failingSince[kind], op.Start)
