@@ -119,7 +119,7 @@ func run(ctx context.Context, settings Settings) error {
 		return err == nil, nil
 	}) != nil
 	if stopped {
-		return nil // The operator would take a failure for the fault of the revision.
+		return nil //nolint:nilerr // The operator would take a failure for the fault of the revision.
 	}
 
 	manager, err := newManager(hostConfig, settings)
