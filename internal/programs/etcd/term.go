@@ -1,0 +1,102 @@
+package etcd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/raft/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// termGrace lets a write commit that was under way when the leader changed.
+	termGrace    = time.Second
+	droppedPause = 20 * time.Millisecond
+)
+
+// A term lasts until shortly after the leader has changed. A write that was passed to a leader that is gone gets no
+// answer, and etcd would wait seven seconds for one.
+type term struct {
+	current atomic.Pointer[context.Context]
+}
+
+func followTerms(ctx context.Context, server *etcdserver.EtcdServer) *term {
+	t := &term{}
+	begin := func() context.CancelFunc {
+		current, end := context.WithCancel(context.WithoutCancel(ctx))
+		t.current.Store(&current)
+		return end
+	}
+	changed, end := server.LeaderChangedNotify(), begin()
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+				time.AfterFunc(termGrace, end)
+				changed, end = server.LeaderChangedNotify(), begin()
+			}
+		}
+	}()
+	return t
+}
+
+// handle sees a write through a change of leader, if it can be repeated without harm. A leader that hands over drops
+// those that reach it meanwhile.
+func (t *term) handle(ctx context.Context, request any, handle grpc.UnaryHandler) (any, error) {
+	response, err := t.propose(ctx, request, handle)
+	if txn, _ := request.(*pb.TxnRequest); errors.Is(err, rpctypes.ErrGRPCTimeoutDueToLeaderFail) && appliesOnce(txn) {
+		// If the comparison fails now, that may be for the first try, and so the outcome stays unknown.
+		again, _ := t.propose(ctx, request, handle)
+		if again, _ := again.(*pb.TxnResponse); again.GetSucceeded() {
+			return again, nil
+		}
+	}
+	return response, err
+}
+
+// appliesOnce says whether a transaction only swaps a key that is at a given revision, as all of an API server's do.
+func appliesOnce(txn *pb.TxnRequest) bool {
+	if len(txn.GetSuccess()) != 1 || slices.ContainsFunc(txn.Failure, func(op *pb.RequestOp) bool { return op.GetRequestRange() == nil }) {
+		return false
+	}
+	written := txn.Success[0].GetRequestPut().GetKey()
+	if deletion := txn.Success[0].GetRequestDeleteRange(); deletion != nil && len(deletion.RangeEnd) == 0 {
+		written = deletion.Key
+	}
+	return slices.ContainsFunc(txn.Compare, func(c *pb.Compare) bool {
+		return c.Target == pb.Compare_MOD && c.Result == pb.Compare_EQUAL && len(c.RangeEnd) == 0 && bytes.Equal(c.Key, written)
+	})
+}
+
+// propose gives up on a write when its term has ended. One that this member's own raft has dropped went nowhere.
+func (t *term) propose(ctx context.Context, request any, handle grpc.UnaryHandler) (any, error) {
+	for deadline := time.Now().Add(handOverTimeout); ; {
+		response, err := t.within(ctx, request, handle)
+		if status.Convert(err).Message() != raft.ErrProposalDropped.Error() || time.Now().After(deadline) || pause(ctx, droppedPause) != nil {
+			return response, err
+		}
+	}
+}
+
+func (t *term) within(ctx context.Context, request any, handle grpc.UnaryHandler) (any, error) {
+	current := *t.current.Load()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(current, cancel)()
+	response, err := handle(ctx, request)
+	// A client would send a write again that it is told was cancelled, although that may yet be applied.
+	if (errors.Is(err, context.Canceled) || errors.Is(err, rpctypes.ErrGRPCCanceled)) && current.Err() != nil {
+		return nil, rpctypes.ErrGRPCTimeoutDueToLeaderFail
+	}
+	return response, err
+}
