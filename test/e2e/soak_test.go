@@ -73,6 +73,10 @@ func TestSoak(t *testing.T) {
 		n := startTenant(t, each, gateway, *soakSeed, *soakDuration+30*time.Minute)
 		s.tenants, s.specs[n] = append(s.tenants, n), &soakSpec{shared: i == 1}
 	}
+	// A worker that takes no pods, as under disk pressure, leaves a quorum on one node for good.
+	if stacks[0].wantSpread(t, "etcd", len(workers)); t.Failed() {
+		return
+	}
 
 	faults := map[string]func(){
 		"drain": s.drain, "stop": func() { s.lose("stop", "start", allowance{}) }, "cut": func() { s.lose("cut", "reconnect", allowance{}) },
