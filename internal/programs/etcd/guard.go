@@ -49,6 +49,8 @@ func (g *guard) intercept(ctx context.Context, request any, _ *grpc.UnaryServerI
 		if request.ID == 0 {
 			request.ID = randomLeaseID()
 		}
+		// An API server asks for one in the course of writing an event. Its client repeats a grant that is unanswered.
+		return g.term.handle(ctx, request, handle)
 	case *pb.LeaseLeasesRequest:
 		if g.requireAdmin(ctx) != nil {
 			return nil, rpctypes.ErrGRPCPermissionDenied

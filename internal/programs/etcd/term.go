@@ -10,7 +10,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/raft/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
@@ -22,13 +21,22 @@ const (
 	droppedPause = 20 * time.Millisecond
 )
 
+// errUnapplied is for a write of an earlier term that was not among all that this member has applied since.
+var errUnapplied = errors.New("the write was not applied in its term")
+
 // A term lasts until shortly after the leader has changed. A write that was passed to a leader that is gone gets no
 // answer, and etcd would wait seven seconds for one.
 type term struct {
 	current atomic.Pointer[context.Context]
 }
 
-func followTerms(ctx context.Context, server *etcdserver.EtcdServer) *term {
+// A raftMember is what terms need of an etcd server.
+type raftMember interface {
+	LeaderChangedNotify() <-chan struct{}
+	LinearizableReadNotify(context.Context) error
+}
+
+func followTerms(ctx context.Context, server raftMember) *term {
 	t := &term{}
 	begin := func() context.CancelFunc {
 		current, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -42,7 +50,7 @@ func followTerms(ctx context.Context, server *etcdserver.EtcdServer) *term {
 			case <-ctx.Done():
 				return
 			case <-changed:
-				time.AfterFunc(termGrace, end)
+				go endWhenCaughtUp(ctx, server, end)
 				changed, end = server.LeaderChangedNotify(), begin()
 			}
 		}
@@ -50,18 +58,33 @@ func followTerms(ctx context.Context, server *etcdserver.EtcdServer) *term {
 	return t
 }
 
+// endWhenCaughtUp lets a member that is slow to apply answer every write that was committed. To repeat such a creation
+// would bring back what another client may have deleted since.
+func endWhenCaughtUp(ctx context.Context, server raftMember, end context.CancelFunc) {
+	for pause(ctx, termGrace) == nil {
+		if server.LinearizableReadNotify(ctx) == nil {
+			end()
+			return
+		}
+	}
+}
+
 // handle sees a write through a change of leader, if it can be repeated without harm. A leader that hands over drops
 // those that reach it meanwhile.
 func (t *term) handle(ctx context.Context, request any, handle grpc.UnaryHandler) (any, error) {
 	response, err := t.propose(ctx, request, handle)
-	if txn, _ := request.(*pb.TxnRequest); errors.Is(err, rpctypes.ErrGRPCTimeoutDueToLeaderFail) && appliesOnce(txn) {
+	if !errors.Is(err, errUnapplied) {
+		return response, err
+	}
+	if txn, _ := request.(*pb.TxnRequest); appliesOnce(txn) {
 		// If the comparison fails now, that may be for the first try, and so the outcome stays unknown.
 		again, _ := t.propose(ctx, request, handle)
 		if again, _ := again.(*pb.TxnResponse); again.GetSucceeded() {
 			return again, nil
 		}
 	}
-	return response, err
+	// A client would send a write again that it is told was cancelled, although that may yet be applied.
+	return nil, rpctypes.ErrGRPCTimeoutDueToLeaderFail
 }
 
 // appliesOnce says whether a transaction only swaps a key that is at a given revision, as all of an API server's do.
@@ -94,9 +117,8 @@ func (t *term) within(ctx context.Context, request any, handle grpc.UnaryHandler
 	defer cancel()
 	defer context.AfterFunc(current, cancel)()
 	response, err := handle(ctx, request)
-	// A client would send a write again that it is told was cancelled, although that may yet be applied.
 	if (errors.Is(err, context.Canceled) || errors.Is(err, rpctypes.ErrGRPCCanceled)) && current.Err() != nil {
-		return nil, rpctypes.ErrGRPCTimeoutDueToLeaderFail
+		return nil, errUnapplied
 	}
 	return response, err
 }

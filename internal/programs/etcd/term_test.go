@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-func TestHandOverFailsNoSwap(t *testing.T) {
+func TestHandOverFailsNoSwapOrGrant(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, Member{})
 	c.growTo(3)
@@ -31,6 +32,14 @@ func TestHandOverFailsNoSwap(t *testing.T) {
 					return
 				}
 				revision = swap.Header.Revision
+			}
+		})
+		writers.Go(func() {
+			for pause(writing, droppedPause) == nil {
+				if _, err := client.Grant(t.Context(), 60); err != nil {
+					t.Errorf("granting a lease gives %v", err)
+					return
+				}
 			}
 		})
 	}
@@ -81,4 +90,30 @@ func TestOnlyASwapThatSucceedsIsTakenFromASecondTry(t *testing.T) {
 			t.Errorf("%s gives %v after %d tries", name, err, tries)
 		}
 	}
+}
+
+// A laggard is a member that applies nothing until it is told to catch up.
+type laggard struct{ changed, caughtUp chan struct{} }
+
+func (l laggard) LeaderChangedNotify() <-chan struct{} { return l.changed }
+
+func (l laggard) LinearizableReadNotify(context.Context) error {
+	<-l.caughtUp
+	return nil
+}
+
+func TestTermLastsUntilTheMemberHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		member := laggard{make(chan struct{}), make(chan struct{})}
+		first := *followTerms(t.Context(), member).current.Load()
+		member.changed <- struct{}{}
+		if time.Sleep(time.Minute); first.Err() != nil {
+			t.Error("the term has ended while its writes may be committed and not yet applied")
+		}
+		close(member.caughtUp)
+		if synctest.Wait(); first.Err() == nil {
+			t.Error("the term goes on")
+		}
+	})
 }
