@@ -71,7 +71,7 @@ func (d Diagnoser) Diagnose(pod *corev1.Pod) *Trouble {
 		}
 		since = latest(since, d.EtcdSince)
 	}
-	if exit := Crashing(pod); exit != nil && wasCutOff(exit) && status.RestartCount < chanceRestarts {
+	if exit := Crashing(pod); exit != nil && wasCutOff(exit) && (status.RestartCount < chanceRestarts || ranSteadily(exit)) {
 		since, state = latest(since, Condition(pod, corev1.PodReady).LastTransitionTime.Time), "is restarting: "+LastWords(exit)
 	} else if exit != nil && !exit.StartedAt.Time.Before(since) {
 		obstacle := outcome.Stalled(v1alpha1.ReasonCrashing, "pod %s keeps crashing: %s", pod.Name, LastWords(exit))
@@ -112,12 +112,16 @@ func Crashing(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 		return status.State.Terminated
 	case running == nil:
 		return last
-	case status.RestartCount == 1, last == nil, last.FinishedAt.Sub(last.StartedAt.Time) > steadyRun, Ready(pod),
+	case status.RestartCount == 1, last == nil, ranSteadily(last), Ready(pod),
 		Condition(pod, corev1.PodReady).LastTransitionTime.After(running.StartedAt.Time):
 		return nil
 	default:
 		return last // It is only between two crashes.
 	}
+}
+
+func ranSteadily(exit *corev1.ContainerStateTerminated) bool {
+	return exit.FinishedAt.Sub(exit.StartedAt.Time) > steadyRun
 }
 
 // lostAPI is what the controller manager, the scheduler and the syncer say when they exit for want of an API server.

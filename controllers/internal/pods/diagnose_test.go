@@ -77,6 +77,20 @@ func TestDiagnose(t *testing.T) {
 	}
 }
 
+func TestOutagesOverALongLifeAreNoCrashLoop(t *testing.T) {
+	exit := &corev1.ContainerStateTerminated{Reason: "Unknown", StartedAt: ago(time.Hour), FinishedAt: ago(time.Second)}
+	got := Diagnoser{Now: now, Timeout: 5 * time.Minute}.Diagnose(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: ago(1000 * time.Hour), Labels: map[string]string{workload.ComponentLabel: "etcd"}},
+		Status: corev1.PodStatus{
+			Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: exit.FinishedAt}},
+			ContainerStatuses: []corev1.ContainerStatus{{Name: "etcd", RestartCount: 9, State: corev1.ContainerState{Terminated: exit}}},
+		},
+	})
+	if got.Stalled || !strings.Contains(got.Message, "is restarting") {
+		t.Errorf("got %+v", got.Obstacle)
+	}
+}
+
 func TestRestartsShowForAnHour(t *testing.T) {
 	killed := func(name string, age time.Duration) *corev1.Pod {
 		exit := &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: ago(age)}
