@@ -33,8 +33,6 @@ const (
 	// AskAgain is the pause after a server could not be reached, as through a NetworkPolicy.
 	AskAgain  = time.Minute
 	maxAnswer = 2 << 20
-	// silence is how long a pod that runs may take over its liveness probe.
-	silence = 2 * time.Second
 
 	// refreshAnnotation changes on a pod to have the kubelet update its volumes now, rather than in a minute or two.
 	refreshAnnotation = "apistack.dev/refreshed-at"
@@ -141,19 +139,6 @@ func Refresh(ctx context.Context, c client.Client, now time.Time, pods ...*corev
 			log.FromContext(ctx).Error(err, "Cannot hurry the kubelet", "pod", pod.Name)
 		}
 	}
-}
-
-// AnyAnswers says whether the process of any of the pods can be heard from.
-func AnyAnswers(ctx context.Context, pods []*corev1.Pod, probePort int) bool {
-	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		if pod.Status.PodIP == "" {
-			return false
-		}
-		ctx, cancel := context.WithTimeout(ctx, silence)
-		defer cancel()
-		_, _, err := Ask(ctx, nil, "http://"+Address(pod, probePort)+"/livez")
-		return err == nil
-	})
 }
 
 // Readyz returns a running pod's own account of why it is not ready.

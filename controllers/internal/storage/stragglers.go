@@ -35,8 +35,8 @@ func (s *Subject) standbysStarted(to state.Location) bool {
 	return len(readySince) >= all
 }
 
-// sourceDrained returns nil once no server can answer from the source of a move. Nobody can tell whether a silent one
-// has stopped, so the source is made to refuse it.
+// sourceDrained returns nil once no server can answer from the source of a move. The source is made to refuse one that
+// is late: it may be on a lost node, or be waiting a minute for a client that is.
 func (s *Subject) sourceDrained(ctx context.Context) error {
 	m := s.State.Move
 	draining := outcome.Waiting(v1alpha1.ReasonMoving, "waiting for the servers on %s to drain", m.From)
@@ -44,12 +44,12 @@ func (s *Subject) sourceDrained(ctx context.Context) error {
 	if len(left) == 0 {
 		return nil
 	}
-	if !s.verified || slices.ContainsFunc(left, func(pod *corev1.Pod) bool { return !s.overdue(pod) }) || pods.AnyAnswers(ctx, left, workload.APIServerProbePort) {
+	if !s.verified || slices.ContainsFunc(left, func(pod *corev1.Pod) bool { return !s.overdue(pod) }) {
 		return draining
 	}
 	if !m.SourceClosed {
 		m.SourceClosed = true
-		s.Decided(v1alpha1.ReasonMoving, "closing %s to its servers, since %s does not answer", m.From, left[0].Name)
+		s.Decided(v1alpha1.ReasonMoving, "closing %s to its servers, since %s has not stopped", m.From, left[0].Name)
 		if err := s.Commit(ctx); err != nil {
 			return err
 		}
