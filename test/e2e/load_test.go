@@ -12,7 +12,9 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"apistack.dev/apistack/test/harness"
@@ -175,16 +177,30 @@ func (l *load) acknowledged() []string {
 // load starts one as the stack's administrator.
 func (s stack) load(t *testing.T) *load {
 	t.Helper()
-	config := s.admin(t)
+	return loadAs(t, s.admin(t), loadInterval)
+}
+
+func loadAs(t *testing.T, config *rest.Config, interval time.Duration) *load {
+	t.Helper()
 	client := httpClient(t, config)
-	return startLoad(t, config.Host, func() *http.Client { return client })
+	return startLoadEvery(t, interval, config.Host, func() *http.Client { return client })
 }
 
 // wantConfigMaps checks that the stack has every one of a load's writes.
 func (s stack) wantConfigMaps(t *testing.T, names []string) {
 	t.Helper()
-	have := strings.Fields(s.mustInside(t, "", "get", "configmaps", "-o", "jsonpath={.items[*].metadata.name}"))
-	if lost := sets.New(names...).Delete(have...); len(lost) > 0 || len(names) == 0 {
+	wantConfigMapsAs(t, s.admin(t), names)
+}
+
+func wantConfigMapsAs(t *testing.T, config *rest.Config, names []string) {
+	t.Helper()
+	listed, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	lost := sets.New(names...)
+	for _, found := range listed.Items {
+		lost.Delete(found.Name)
+	}
+	if len(lost) > 0 || len(names) == 0 {
 		t.Errorf("of %d acknowledged writes, these are lost: %q", len(names), sets.List(lost))
 	}
 	t.Logf("checked %d acknowledged writes", len(names))

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -88,8 +85,7 @@ audit: {policy: {rules: [{level: Metadata, verbs: [list], resources: [{resources
 	must(t, listNamespaces(t, stranger))
 	wantText(t, s.beside(t, "logs", "-l", "app.kubernetes.io/component=apiserver", "--tail=-1"), `"sourceIPs":["`+own.String()+`",`)
 
-	client := httpClient(t, config)
-	requests := startLoadEvery(t, 4*loadInterval, config.Host, func() *http.Client { return client })
+	requests := loadAs(t, config, 4*loadInterval)
 	drained := s.busiestWorker(t)
 	drain(t, drained)
 	wantText(t, tryKubectl(t, "", "drain", workers[(slices.Index(workers, drained)+1)%3], "--dry-run=server", "--delete-emptydir-data",
@@ -108,15 +104,7 @@ audit: {policy: {rules: [{level: Metadata, verbs: [list], resources: [{resources
 	}
 	fault(t, "reconnect", cut)
 	s.awaitReady(t)
-	listed, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps("default").List(t.Context(), metav1.ListOptions{})
-	must(t, err)
-	lost := sets.New(requests.acknowledged()...)
-	for _, found := range listed.Items {
-		lost.Delete(found.Name)
-	}
-	if lost.Len() > 0 {
-		t.Errorf("these acknowledged writes are lost: %q", sets.List(lost))
-	}
+	wantConfigMapsAs(t, config, requests.acknowledged())
 }
 
 // busiestWorker has one of the stack's API servers, and a gateway too. Of three nodes, one must.
