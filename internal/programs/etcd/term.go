@@ -120,5 +120,9 @@ func (t *term) within(ctx context.Context, request any, handle grpc.UnaryHandler
 	if (errors.Is(err, context.Canceled) || errors.Is(err, rpctypes.ErrGRPCCanceled)) && current.Err() != nil {
 		return nil, errUnapplied
 	}
+	// raft may have taken it all the same. A client would send it again, and be told that what it creates exists.
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, rpctypes.ErrGRPCTimeout
+	}
 	return response, err
 }

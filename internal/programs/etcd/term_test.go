@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -89,6 +91,16 @@ func TestOnlyASwapThatSucceedsIsTakenFromASecondTry(t *testing.T) {
 		if (err == nil) != tc.want || tries != tc.tries {
 			t.Errorf("%s gives %v after %d tries", name, err, tries)
 		}
+	}
+}
+
+func TestWriteThatRaftIsSlowToTakeIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	_, err := followTerms(t.Context(), laggard{}).handle(t.Context(), &pb.TxnRequest{}, func(context.Context, any) (any, error) {
+		return nil, context.DeadlineExceeded
+	})
+	if !errors.Is(err, rpctypes.ErrGRPCTimeout) {
+		t.Errorf("it ends with %v", err)
 	}
 }
 
