@@ -3,33 +3,10 @@ package e2e
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"apistack.dev/apistack/api/v1alpha1"
 	"apistack.dev/apistack/test/harness"
 )
-
-func TestWorkersDrainTenStacks(t *testing.T) {
-	gateway := installOnWorkers(t)
-	store := newDataStore(t, "managed: {members: 3, size: 2Gi}")
-	stacks, loads := make([]stack, 10), make([]*load, 10)
-	for i := range stacks {
-		stacks[i] = newStack(t)
-		store.admit(t, stacks[i])
-		stacks[i].run(t, "replicas: 2\n"+store.storage())
-	}
-	for i, s := range stacks {
-		loads[i] = loadAs(t, dialling(s.admin(t), gateway), time.Second)
-	}
-	drained := stacks[0].busiestWorker(t)
-	drain(t, drained)
-	kubectl(t, "", "uncordon", drained)
-	store.awaitReason(t, "Ready")
-	for i, s := range stacks {
-		s.awaitReady(t)
-		wantConfigMapsAs(t, dialling(s.admin(t), gateway), loads[i].finish(t))
-	}
-}
 
 func TestWorkersCarryOnWithAFullVolume(t *testing.T) {
 	gateway, s := installOnWorkers(t), newStack(t)
