@@ -21,7 +21,7 @@ func TestWorkersCarryOnWithAFullVolume(t *testing.T) {
 	}
 
 	inVolume("! head -c 1G /dev/zero >filler")
-	s.awaitCondition(t, v1alpha1.ConditionReady, v1alpha1.ReasonStorageFull, "volume")
+	s.awaitStalled(t, v1alpha1.ReasonStorageFull, "volume")
 	requests.tolerateFailures(t, "one member's full volume")
 	inVolume("rm filler")
 	s.awaitReady(t)
