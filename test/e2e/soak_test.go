@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"apistack.dev/apistack/api/v1alpha1"
@@ -136,15 +137,25 @@ func (s *soak) settle() {
 	s.awaitPods()
 	s.store.awaitReason(s.T, "Ready")
 	for _, n := range s.tenants {
-		n.await(s.T, "Ready, with no rotation under way", func(status v1alpha1.ApiServerStackStatus) bool {
-			if stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled); stalled.Reason == v1alpha1.ReasonRolledBack {
-				s.Fatalf("%s has blamed its revision: %s", n.name, stalled.Message)
-			}
-			return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) && len(status.Rotations) == 0
-		})
+		s.awaitRotated(n)
 	}
 	s.awaitPods()
 	s.spreadOut()
+}
+
+// awaitRotated waits for each step of a rotation apart, since each is a rollout.
+func (s *soak) awaitRotated(n *tenant) {
+	s.Helper()
+	var last v1alpha1.ApiServerStackStatus
+	for !meta.IsStatusConditionTrue(last.Conditions, v1alpha1.ConditionReady) || len(last.Rotations) > 0 {
+		last = n.await(s.T, "Ready, or the next step of a rotation", func(status v1alpha1.ApiServerStackStatus) bool {
+			if stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled); stalled.Reason == v1alpha1.ReasonRolledBack {
+				s.Fatalf("%s has blamed its revision: %s", n.name, stalled.Message)
+			}
+			return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) && len(status.Rotations) == 0 ||
+				!equality.Semantic.DeepEqual(status.Rotations, last.Rotations)
+		}).Status
+	}
 }
 
 func (s *soak) awaitPods() {
