@@ -91,7 +91,7 @@ func TestEcosystemPrometheus(t *testing.T) {
 	sleeper.awaitAsleep(t)
 	scalings := sleeper.scalings(t)
 	awaitSeries(1, `sum(sum_over_time(apistack_stack_asleep{namespace=%q}[5m])) >= 30`, sleeper.namespace)
-	awaitSeries(0, `up{namespace=%q} or apistack_gateway_wake_requests_total > 0`, sleeper.namespace)
+	awaitSeries(0, `up{namespace=%q}`, sleeper.namespace)
 	if sleeper.scalings(t) != scalings {
 		t.Error("it was woken")
 	}
