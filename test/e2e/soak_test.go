@@ -218,10 +218,13 @@ func (s *soak) kill() {
 	}
 }
 
+// killOperator also replaces the pods. The kubelet doubles its pause with each kill, and after a few it would keep every
+// replica down for minutes.
 func (s *soak) killOperator() {
 	s.wait(2*time.Second, 20*time.Second)
 	for _, pod := range (stack{namespace: operatorNamespace}).pods(s.T, "operator") {
 		killPod(s.T, pod)
+		must(s.T, cluster.Delete(s.Context(), &pod))
 	}
 }
 
