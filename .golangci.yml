@@ -123,6 +123,7 @@ linters:
           deny: *upwards
           allow:
             - apistack.dev/apistack/internal/message/
+            - apistack.dev/apistack/internal/internet
             - apistack.dev/apistack/internal/programs/
             - apistack.dev/apistack/internal/tenantapi/nodereport
             - apistack.dev/apistack/internal/pki
@@ -143,7 +144,7 @@ linters:
           list-mode: lax
           files:
             - "**/apiserver/**"
-            - "**/internal/programs/{role,memory,installation,nodetunnel,duplex,etcd/dataid,etcd/redial}/**"
+            - "**/internal/programs/{role,memory,installation,nodetunnel,duplex,workloadproxy,etcd/dataid,etcd/redial}/**"
             - "**/internal/tenantapi/nodereport/**"
             - "!$test"
           deny:
@@ -158,6 +159,7 @@ linters:
             - apistack.dev/apistack/internal/programs/installation
             - apistack.dev/apistack/internal/programs/nodetunnel
             - apistack.dev/apistack/internal/programs/duplex
+            - apistack.dev/apistack/internal/programs/workloadproxy
             - apistack.dev/apistack/internal/programs/etcd/dataid
             - apistack.dev/apistack/internal/programs/etcd/redial
             - apistack.dev/apistack/internal/tenantapi/nodereport

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/server"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"apistack.dev/apistack/internal/tenantapi/nodereport"
 )
 
 // ActivityPath is where the server reports its [Activity]. It is authenticated and authorized like any other path.
@@ -29,7 +31,7 @@ type Activity struct {
 	Used bool `json:"used"`
 	// IdleMillis is the time since the last one ended, or else since the start. It is 0 while any is open.
 	IdleMillis int64 `json:"idleMillis"`
-	// Workloads is set if there is a Node or a running Pod.
+	// Workloads is set if there is a machine or a running Pod.
 	Workloads bool `json:"workloads"`
 }
 
@@ -100,13 +102,23 @@ func (t *activityTracker) webService(core corev1client.CoreV1Interface) *restful
 
 // hasWorkloads takes a resource that is not served for one without objects.
 func hasWorkloads(ctx context.Context, core corev1client.CoreV1Interface) (bool, error) {
-	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("listing nodes: %w", err)
-	} else if err == nil && len(nodes.Items) > 0 {
-		return true, nil
+	hasNodes := func(selector string) (bool, error) {
+		nodes, err := core.Nodes().List(ctx, metav1.ListOptions{Limit: 1, LabelSelector: selector})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return false, fmt.Errorf("listing nodes: %w", err)
+		}
+		return err == nil && len(nodes.Items) > 0, nil
 	}
-	pods, err := core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1, FieldSelector: "status.phase=Running"})
+	if machines, err := hasNodes("!" + nodereport.StandInLabel); machines || err != nil {
+		return machines, err
+	}
+	active := "status.phase=Running"
+	if standIns, err := hasNodes(nodereport.StandInLabel); err != nil {
+		return false, err
+	} else if standIns {
+		active = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed" // The host may start such a pod at any time.
+	}
+	pods, err := core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1, FieldSelector: active})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("listing pods: %w", err)
 	}

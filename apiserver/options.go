@@ -79,7 +79,7 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 	fs.BoolVar(&o.ApproveKubeletCertificates, "approve-kubelet-certificates", o.ApproveKubeletCertificates,
 		"Approve a kubelet's request for a serving certificate, if it names only addresses that are its node's alone.")
 	fs.StringVar(&o.WorkloadProxy, "workload-proxy", o.WorkloadProxy,
-		"HOST:PORT of apistack's syncer, through which to reach kubelets, pods and Services.")
+		"HOST:PORT of apistack's syncer, through which to reach kubelets, pods and Services. It also gives Services their addresses.")
 	fs.StringVar(&o.WorkloadProxyCAFile, "workload-proxy-ca-file", o.WorkloadProxyCAFile, "The CAs by which --workload-proxy is known.")
 
 	global := sets.FlagSet("global")

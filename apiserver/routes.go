@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 
@@ -19,6 +20,7 @@ import (
 
 	"apistack.dev/apistack/internal/programs/duplex"
 	"apistack.dev/apistack/internal/programs/nodetunnel"
+	"apistack.dev/apistack/internal/programs/workloadproxy"
 )
 
 // routes say how the server dials each kind of destination that API objects name.
@@ -43,14 +45,12 @@ func newRoutes(o *Options, tunnel *nodetunnel.Server) (routes, error) {
 
 // throughProxy leaves it to the proxy to say which addresses are the tenant's own. Any other falls under the rule.
 func throughProxy(rule egressRule, o *Options) (routes, error) {
-	identity, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
-		CAFile: o.WorkloadProxyCAFile, CertFile: o.KubeletConfig.TLSClientConfig.CertFile, KeyFile: o.KubeletConfig.TLSClientConfig.KeyFile,
-	}})
+	identity, err := transport.TLSConfigFor(o.proxyIdentity())
 	if err != nil {
 		return routes{}, fmt.Errorf("--workload-proxy: %w", err)
 	}
 	workloads := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if _, err := netip.ParseAddrPort(address); err != nil {
+		if _, err := netip.ParseAddrPort(address); err != nil && address != workloadproxy.MetricsAddress {
 			return rule.dial(ctx, network, address)
 		}
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -67,6 +67,13 @@ func throughProxy(rule egressRule, o *Options) (routes, error) {
 		return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, o.WorkloadProxy)
 	}
 	return routes{rule.dial, workloads, kubelets}, nil
+}
+
+// proxyIdentity is how the server and its workload proxy know each other.
+func (o *Options) proxyIdentity() *transport.Config {
+	return &transport.Config{Proxy: http.ProxyURL(nil), TLS: transport.TLSConfig{
+		CAFile: o.WorkloadProxyCAFile, CertFile: o.KubeletConfig.TLSClientConfig.CertFile, KeyFile: o.KubeletConfig.TLSClientConfig.KeyFile,
+	}}
 }
 
 // restrictServer applies the routes to all but admission webhooks, which are built with config: see restrictPlugin.

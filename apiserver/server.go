@@ -17,6 +17,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
 	"apistack.dev/apistack/apiserver/internal/bootstrap"
+	"apistack.dev/apistack/apiserver/internal/hostadmission"
 	"apistack.dev/apistack/apiserver/internal/loopback"
 	"apistack.dev/apistack/apiserver/internal/openapi"
 	"apistack.dev/apistack/apiserver/internal/proxied"
@@ -179,6 +180,11 @@ func newConfig(o *Options, completed options.CompletedOptions, tunnel *nodetunne
 	}
 	if tunnel != nil {
 		admitTunnels(&config.Aggregator.GenericConfig.Config, tunnel)
+	}
+	if o.WorkloadProxy != "" {
+		if err := hostadmission.Attach(config.KubeAPIs.ControlPlane.Generic, o.WorkloadProxy, o.proxyIdentity(), o.ServiceNodePortRange); err != nil {
+			return nil, nil, fmt.Errorf("--workload-proxy: %w", err)
+		}
 	}
 	if err := chain.recordConfig(config); err != nil {
 		return nil, nil, err

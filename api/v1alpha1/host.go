@@ -7,13 +7,15 @@ import (
 
 // HostWorkloads says what a stack's pods may do on the management cluster.
 type HostWorkloads struct {
-	// podSecurity is the level that the host enforces on them: baseline, the default, or restricted.
-	// +kubebuilder:validation:Enum=baseline;restricted
+	// podSecurity is the level that the host enforces on them: baseline, the default; restricted; or privileged, which
+	// is root on the host's nodes, and needs the chart's hostMode.allowPrivileged.
+	// +kubebuilder:validation:Enum=baseline;restricted;privileged
 	// +optional
 	PodSecurity string `json:"podSecurity,omitempty"`
 
 	// quota bounds them together, with the keys of a ResourceQuota's spec.hard. Unless it names them, there may be
-	// 100 pods, 50 services and 20 persistentvolumeclaims, and other objects in proportion.
+	// 100 pods, 50 services and 20 persistentvolumeclaims, other objects in proportion, and no services.nodeports
+	// or services.loadbalancers.
 	// +kubebuilder:validation:MaxProperties=64
 	// +optional
 	Quota map[string]intstr.IntOrString `json:"quota,omitempty"`
@@ -36,6 +38,38 @@ type HostWorkloads struct {
 	// ingresses has the host serve the stack's Ingresses.
 	// +optional
 	Ingresses *HostIngresses `json:"ingresses,omitempty"`
+
+	// services lets Services be reached by name from the other side.
+	// +optional
+	Services *HostServices `json:"services,omitempty"`
+}
+
+// HostServices lists the Services that cross between a stack and its own namespace of the management cluster.
+type HostServices struct {
+	// fromHost are Services in the stack's namespace. Each has a name there, and appears in the stack as NAMESPACE/NAME.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	FromHost []ServiceMapping `json:"fromHost,omitempty"`
+
+	// toHost are Services in the stack. Each is named NAMESPACE/NAME, and appears in the stack's namespace as a name.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	ToHost []ServiceMapping `json:"toHost,omitempty"`
+}
+
+// A ServiceMapping gives a Service a name on the other side.
+type ServiceMapping struct {
+	// name is the Service's own.
+	// +kubebuilder:validation:MaxLength=127
+	// +required
+	Name string `json:"name"`
+
+	// as is its name on the other side.
+	// +kubebuilder:validation:MaxLength=127
+	// +required
+	As string `json:"as"`
 }
 
 // HostIngresses says how the host serves a stack's Ingresses.
@@ -57,4 +91,12 @@ type HostIngresses struct {
 	// +listType=atomic
 	// +required
 	Domains []string `json:"domains"`
+
+	// allowedAnnotations are the keys of those that reach the host. List none that makes its controller run code, or
+	// that names another of the host's objects.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +listType=atomic
+	// +optional
+	AllowedAnnotations []string `json:"allowedAnnotations,omitempty"`
 }

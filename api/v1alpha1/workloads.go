@@ -3,7 +3,7 @@ package v1alpha1
 // Workloads says where a stack's pods run.
 type Workloads struct {
 	// mode is None, the default, for an API without running pods; Nodes for machines that join the stack; or Host
-	// for pods that run on the management cluster. A mode cannot be left while the stack has nodes, or volumes on the host.
+	// for pods that run on the management cluster. A mode cannot be left while the stack has machines, or pods or volumes on the host.
 	// +optional
 	Mode WorkloadMode `json:"mode,omitempty"`
 

@@ -26,6 +26,12 @@ hostMode:
   # Mode Host needs the rights to exec into any pod, and to write namespaces and Roles. Without it, the operator has
   # none of those.
   enabled: true
+  # Permits podSecurity: privileged. Whoever may write a stack, and that stack's administrator, is then root on the nodes.
+  allowPrivileged: false
+  # The RuntimeClasses that tenants' pods may use.
+  runtimeClasses: []
+  # How long after a node is cordoned tenants' disruption budgets stop holding its pods.
+  drainGrace: 10m
 
 upgrades:
   # How many stacks may be taking a new image at once. 0 holds them all back.

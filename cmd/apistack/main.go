@@ -40,7 +40,7 @@ func main() {
 	root.AddCommand(gateway.NewCommand())
 	root.AddCommand(nodetunnel.NewAgentCommand())
 	root.AddCommand(noderenewal.NewCommand())
-	root.AddCommand(syncer.NewCommand(role.AwaitKeys))
+	root.AddCommand(syncer.NewCommand(role.AwaitKeys), syncer.NewHostsCommand())
 	addVersion(root)
 
 	os.Exit(cli.Execute(root, os.Args))

@@ -79,6 +79,14 @@ rules:
   - create
   - get
 - apiGroups:
+  - ""
+  resources:
+  - pods/ephemeralcontainers
+  - pods/resize
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - apistack
@@ -184,6 +192,12 @@ rules:
   - get
   - patch
 - apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
   - networking.k8s.io
   resources:
   - ingresses
@@ -206,11 +220,19 @@ rules:
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - networking.k8s.io
   resources:
   - servicecidrs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
   verbs:
   - list
   - watch
@@ -221,9 +243,11 @@ rules:
   verbs:
   - create
   - delete
+  - deletecollection
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - rbac.authorization.k8s.io
@@ -241,6 +265,8 @@ rules:
   - storageclasses
   verbs:
   - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -15,11 +15,13 @@ import (
 	"apistack.dev/apistack/controllers/internal/background"
 	"apistack.dev/apistack/controllers/internal/child"
 	"apistack.dev/apistack/controllers/internal/content"
+	"apistack.dev/apistack/controllers/internal/hostview"
 	"apistack.dev/apistack/controllers/internal/outcome"
 	"apistack.dev/apistack/controllers/internal/registry"
 	"apistack.dev/apistack/controllers/internal/rollout"
 	"apistack.dev/apistack/controllers/internal/scope"
 	"apistack.dev/apistack/controllers/internal/stackmetrics"
+	"apistack.dev/apistack/internal/programs/syncer/translate"
 	"apistack.dev/apistack/internal/render/workload"
 )
 
@@ -28,6 +30,7 @@ type fleet struct {
 	hostnames registry.Registry[string]
 	wakePorts registry.Registry[int32]
 	wave      rollout.Wave
+	views     hostview.Publisher
 
 	rewrites          background.Runner
 	bootstrap, addons background.Applier
@@ -84,6 +87,7 @@ func (f *fleet) forget(stack types.NamespacedName) {
 	f.hostnames.Release(stack)
 	f.wakePorts.Release(stack)
 	f.wave.Forget(stack)
+	f.views.Forget(translate.Name(stack.Namespace, stack.Name))
 	f.deadline.Forget(stack)
 	stackmetrics.Forget(stack)
 }

@@ -78,6 +78,8 @@ type Reconciler struct {
 	MaxUpgrades int
 	// RolloutTimeout is how long a pod may take to become ready before it counts as failed.
 	RolloutTimeout time.Duration
+	// DrainGrace is how long the disruption budgets of mode Host may hold up a drain.
+	DrainGrace time.Duration
 
 	fleet   fleet
 	network hostnetwork.Survey
@@ -135,7 +137,7 @@ func (r *Reconciler) observe(ctx context.Context, stack *v1alpha1.ApiServerStack
 		credentials: &credentials.Subject{Scope: s, Rewrites: &f.rewrites, ClaimingCA: &f.claimingCA},
 		expose:      &expose.Subject{Scope: s, Hostnames: &f.hostnames, NetworkPolicies: expose.NetworkPolicies(r.NetworkPolicies)},
 		sleep:       &sleep.Subject{Scope: s, Ports: &f.wakePorts},
-		workloads:   &workloads.Subject{Scope: s, Addons: &f.addons, Confined: r.Confined},
+		workloads:   &workloads.Subject{Scope: s, Addons: &f.addons, Views: &f.views, Confined: r.Confined},
 		content:     &content.Subject{Scope: s, Builds: &f.builds, Applier: &f.bootstrap},
 		backups:     &backups.Subject{Scope: s, Checkpoint: data.Checkpoint},
 		fleet:       f,

@@ -24,9 +24,11 @@ import (
 	"apistack.dev/apistack/api/v1alpha1"
 	"apistack.dev/apistack/controllers/internal/child"
 	"apistack.dev/apistack/controllers/internal/desired"
+	"apistack.dev/apistack/controllers/internal/drain"
 	"apistack.dev/apistack/controllers/internal/hostnetwork"
 	"apistack.dev/apistack/controllers/internal/outcome"
 	"apistack.dev/apistack/controllers/internal/stackmetrics"
+	"apistack.dev/apistack/controllers/internal/tenantpolicy"
 	"apistack.dev/apistack/internal/render/workload"
 )
 
@@ -72,6 +74,14 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 	}
 	if err := stackmetrics.Register(r.Client); err != nil {
 		return fmt.Errorf("registering metrics: %w", err)
+	}
+
+	if !r.Confined {
+		drains := &drain.Reconciler{Client: r.Client, Live: r.Live, Clock: r.Clock, Grace: r.DrainGrace}
+		policies := tenantpolicy.Reconciler{Client: r.Client}
+		if err := errors.Join(r.fleet.views.SetupWithManager(manager), policies.SetupWithManager(manager), drains.SetupWithManager(manager)); err != nil {
+			return fmt.Errorf("setting up mode Host: %w", err)
+		}
 	}
 
 	owner := handler.EnqueueRequestsFromMapFunc(child.OwnerOf(v1alpha1.ApiServerStackKind))

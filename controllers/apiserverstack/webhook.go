@@ -36,6 +36,8 @@ type Preflight struct {
 	Confined bool
 	// IPv6 tells it that the cluster's Services are of that family.
 	IPv6 bool
+	// Privileged tells it that the installation permits that level in mode Host.
+	Privileged bool
 
 	reconciler, webhook *desired.Validator
 }
@@ -59,7 +61,7 @@ type validator struct {
 func (v validator) ValidateCreate(ctx context.Context, stack *v1alpha1.ApiServerStack) (admission.Warnings, error) {
 	ctx, cancel := context.WithTimeout(ctx, webhookTimeout)
 	defer cancel()
-	result, err := v.preflight.webhook.For(stack, v.preflight.Confined, workload.Platform{IPv6: v.preflight.IPv6}, time.Now()).Validate(ctx)
+	result, err := v.preflight.webhook.For(stack, v.preflight.Confined, workload.Platform{IPv6: v.preflight.IPv6, Privileged: v.preflight.Privileged}, time.Now()).Validate(ctx)
 	if err != nil {
 		return admission.Warnings{"the spec was not checked, so watch the stack's conditions: " + err.Error()}, nil
 	}

@@ -53,12 +53,13 @@ var public = sync.OnceValue(func() []netip.Prefix { return Ranges() })
 // Ranges returns the fewest ranges that hold just the public addresses outside the given ranges, in order.
 func Ranges(except ...netip.Prefix) (ranges []netip.Prefix) {
 	for _, prefix := range global {
-		ranges = append(ranges, subtract(prefix, slices.Concat(nonPublic, except))...)
+		ranges = append(ranges, Subtract(prefix, slices.Concat(nonPublic, except))...)
 	}
 	return ranges
 }
 
-func subtract(prefix netip.Prefix, holes []netip.Prefix) []netip.Prefix {
+// Subtract returns the fewest ranges that hold just the addresses of a range outside the holes, in order.
+func Subtract(prefix netip.Prefix, holes []netip.Prefix) []netip.Prefix {
 	if !slices.ContainsFunc(holes, prefix.Overlaps) {
 		return []netip.Prefix{prefix}
 	}
@@ -68,7 +69,7 @@ func subtract(prefix netip.Prefix, holes []netip.Prefix) []netip.Prefix {
 	bits, bytes := prefix.Bits(), prefix.Addr().AsSlice()
 	bytes[bits/8] |= 0x80 >> (bits % 8)
 	upper, _ := netip.AddrFromSlice(bytes)
-	return append(subtract(netip.PrefixFrom(prefix.Addr(), bits+1), holes), subtract(netip.PrefixFrom(upper, bits+1), holes)...)
+	return append(Subtract(netip.PrefixFrom(prefix.Addr(), bits+1), holes), Subtract(netip.PrefixFrom(upper, bits+1), holes)...)
 }
 
 // ParseRanges reads the CIDRs of a flag.

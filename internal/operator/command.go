@@ -31,6 +31,7 @@ const maxDomain = 140
 type options struct {
 	image          workload.Image
 	rolloutTimeout time.Duration
+	drainGrace     time.Duration
 	maxUpgrades    int
 	watched        []string
 	policies       apiserverstack.NetworkPolicies
@@ -72,6 +73,9 @@ func NewCommand() *cobra.Command {
 	flags.IntVar(&o.maxUpgrades, "max-concurrent-upgrades", 3, "How many stacks take a new image at a time. 0 holds them all back.")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "The namespaces whose stacks are reconciled, besides the operator's own. The default is all.")
 	flags.BoolVar(&o.hostMode, "host-mode", true, "Offer mode Host, which needs the rights to exec into any pod, and to write namespaces and Roles.")
+	flags.BoolVar(&o.platform.Privileged, "host-allow-privileged", false, "Permit podSecurity: privileged in mode Host. Whoever may write a stack is then root on the nodes.")
+	flags.StringSliceVar(&o.platform.RuntimeClasses, "host-runtime-classes", nil, "The RuntimeClasses that pods of mode Host may use.")
+	flags.DurationVar(&o.drainGrace, "host-drain-grace", 10*time.Minute, "How long after a node is cordoned the disruption budgets of mode Host stop holding its pods.")
 	flags.BoolVar(&o.policies.Enabled, "network-policies", false, "Give each stack and DataStore a NetworkPolicy.")
 	flags.StringVar(&o.policyClients, "network-policy-clients", "", "A label selector of the namespaces that those let call any stack's API server.")
 	flags.StringVar(&o.policyMonitors, "network-policy-monitors", "", "A label selector of the namespaces that those let read the metrics of API servers and etcd.")
@@ -131,6 +135,8 @@ func (o *options) validate() error {
 		return errors.New("--image is required: it names the image that stacks run")
 	case o.maxUpgrades < 0:
 		return errors.New("--max-concurrent-upgrades must not be negative")
+	case o.drainGrace < 0:
+		return errors.New("--host-drain-grace must not be negative")
 	case o.rolloutTimeout <= 0:
 		return errors.New("--rollout-timeout must be positive")
 	case len(validation.IsValidPortNum(int(o.gateway.Port))) > 0:

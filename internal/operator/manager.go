@@ -56,7 +56,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	preflight := apiserverstack.NewPreflight(live)
-	preflight.Confined, preflight.IPv6 = len(o.watched) > 0 || !o.hostMode, platform.IPv6
+	preflight.Confined, preflight.IPv6, preflight.Privileged = len(o.watched) > 0 || !o.hostMode, platform.IPv6, platform.Privileged
 	stacks := &apiserverstack.Reconciler{
 		Client:          manager.GetClient(),
 		Live:            live,
@@ -71,6 +71,7 @@ func run(ctx context.Context, o options) error {
 		Confined:        preflight.Confined,
 		Image:           o.image,
 		RolloutTimeout:  o.rolloutTimeout,
+		DrainGrace:      o.drainGrace,
 	}
 	stores := &datastore.Reconciler{
 		Client: stacks.Client, Live: stacks.Live, Events: stacks.Events, Clock: stacks.Clock,

@@ -5,11 +5,13 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/miekg/dns"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 
+	"apistack.dev/apistack/internal/programs/syncer/translate"
 	"apistack.dev/apistack/internal/render/workload"
 )
 
@@ -31,5 +33,8 @@ func detect(platform workload.Platform, mapper meta.RESTMapper, server discovery
 	// A pod knows the API by the address of a Service.
 	service, err := netip.ParseAddrPort(strings.TrimPrefix(host, "https://"))
 	platform.IPv6 = err == nil && service.Addr().Is6()
+	if resolver, err := dns.ClientConfigFromFile("/etc/resolv.conf"); err == nil {
+		platform.Domain = translate.DomainOf(resolver.Search)
+	}
 	return platform, nil
 }

@@ -33,8 +33,11 @@ const (
 	// handoverLoadInterval lets two cores serve eight stacks at once.
 	handoverLoadInterval = time.Second / 5
 	rotateEverything     = "rotation: {ca: second, serviceAccountKey: second, encryptionKey: second, overlap: 1h}\n"
-	hostPod              = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "tenant"}, "spec": {"terminationGracePeriodSeconds": 1,
-		"containers": [{"name": "main", "image": "apistack.dev/test/busybox:local", "command": ["sleep", "86400"]}]}}`
+	hostPod              = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "tenant", "labels": {"app": "web"}}, "spec": {"terminationGracePeriodSeconds": 1,
+		"containers": [{"name": "main", "image": "apistack.dev/test/busybox:local", "command": ["sh", "-c", "` + hostCalls + `"]}]}}`
+	// hostCalls has a pod call itself through a Service, and print how each call went after the first that worked.
+	hostCalls = `httpd -p 8080 -h /etc; call() { timeout 10 wget -qO /dev/null http://web/hosts; }; until call; do sleep 1; done; ` +
+		`for i in $(seq 20000); do call && echo worked || echo failed; sleep 0.2; done`
 )
 
 func releaseImage() string { return os.Getenv("RELEASE_IMAGE") }
@@ -95,7 +98,8 @@ func TestHandover(t *testing.T) {
 	}
 	host.awaitDefaultAccount(t)
 	host.mustInside(t, hostPod, "create", "-f", "-")
-	host.awaitSaid(t, "", "get pod tenant -o jsonpath={.status.phase}", "Running")
+	host.mustInside(t, "", "expose", "pod", "tenant", "--name=web", "--port=80", "--target-port=8080")
+	host.awaitSaid(t, "", "logs tenant", "worked")
 	for _, m := range rotating {
 		m.await(t, "the rotations to overlap", func(status v1alpha1.ApiServerStackStatus) bool {
 			return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) && len(status.Rotations) > 0 &&
@@ -183,6 +187,11 @@ func TestHandover(t *testing.T) {
 			t.Errorf("the first certificate of %s got %v; only a rotation should end it, and every one should", m.name, err)
 		}
 	}
+	calls := host.mustInside(t, "", "logs", "tenant")
+	if t.Logf("a tenant's pod has called its Service %d times", strings.Count(calls, "worked")); strings.Contains(calls, "failed") {
+		t.Errorf("%d more of those calls failed", strings.Count(calls, "failed"))
+	}
+	host.awaitSaid(t, "", "get service web -o jsonpath={.status.conditions[*].type}", "AddressNotRouted")
 	if now := bystanders(); now != bystandersBefore {
 		t.Errorf("the tenant's pod and the DataStore ran %s, and now run %s", bystandersBefore, now)
 	}

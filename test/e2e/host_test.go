@@ -72,7 +72,7 @@ func TestPodsRunOnTheHost(t *testing.T) {
 	gone := neighbour.host(t).namespace
 	neighbour.beside(t, "delete", "stack", neighbour.name, "--wait=false")
 	s.beside(t, "delete", "stack", s.name)
-	host.awaitOutput(t, "persistentvolumeclaim/"+translate.Name("shop", "data-db-0"), "get", "pods,services,secrets,rolebindings,pvc", "-o", "name")
+	host.awaitOutput(t, "persistentvolumeclaim/"+translate.Name("shop", "data-db-0"), "get", "pods,services,secrets,poddisruptionbudgets,rolebindings,pvc", "-o", "name")
 	s.run(t, spec)
 	s.awaitSaid(t, "", "-n shop exec db-0 -- cat /data/kept", "stock")
 	s.mustInside(t, "", "-n", "shop", "patch", "pvc", "data-db-0", "--type=json", "-p", `[{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/backup"}]`)
@@ -97,8 +97,7 @@ func (s stack) wantPodEnvironment(t *testing.T) {
 	}
 	wantText(t, inPod(`wget -qO- http://$WEB_SERVICE_HOST:$WEB_SERVICE_PORT; wget -qO- http://db.shop.svc.cluster.local:8080; nslookup -type=srv _http._tcp.db.shop.svc.cluster.local`),
 		"this is "+name, "this is db-0", "8080 db-0.db.shop.svc.cluster.local")
-	qualified := strings.TrimSpace(s.mustInside(t, "", "-n", "shop", "exec", "db-0", "--", "hostname", "-f"))
-	s.awaitSaid(t, "", "-n shop exec "+name+" -- wget -qO- http://"+qualified+":8080", "this is db-0")
+	s.awaitSaid(t, "", "-n shop exec db-0 -- hostname -f", "db-0.db.shop.svc.cluster.local")
 	// A header that promises a question, and no more.
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", "demo-syncer."+s.namespace+".svc:53")
 	must(t, err)
@@ -110,6 +109,7 @@ func (s stack) wantPodEnvironment(t *testing.T) {
 	}
 	wantText(t, inPod("nslookup -type=a "+s.name+"-apiserver."+s.namespace+".svc.cluster.local || true"), "NXDOMAIN")
 	wantText(t, s.mustInside(t, "", "-n", "shop", "get", "events", "--field-selector=involvedObject.name="+name), "Successfully assigned shop/"+name+" to node")
+	wantText(t, s.mustInside(t, "", "-n", "shop", "get", "events", "--field-selector=reason=Started", "-o", "name"), "event/"+name+".")
 	s.awaitSaid(t, "", "get nodes", "node", " Ready")
 
 	s.mustInside(t, "", "-n", "shop", "cp", harness.WriteFile(t, "note", "copied"), name+":/tmp/note")
@@ -222,7 +222,7 @@ func (s stack) wantOutagesHarmless(t *testing.T, spec string) {
 	t.Helper()
 	host := s.host(t)
 	everything := func() string {
-		return host.beside(t, "get", "pods,services,configmaps,secrets,pvc", "-o", `jsonpath={range .items[*]}{.metadata.uid} {.metadata.deletionTimestamp} {..containerID}{"\n"}{end}`)
+		return host.beside(t, "get", "pods,services,configmaps,secrets,pvc", "-o", `jsonpath={range .items[*]}{.metadata.uid} {.metadata.deletionTimestamp} {.status.containerStatuses[*].containerID}{"\n"}{end}`)
 	}
 	restartSyncer := func() { s.beside(t, "delete", "pods", "-l", "app.kubernetes.io/component=syncer") }
 	s.mustInside(t, "", "-n", "shop", "delete", "pod", "twin")
@@ -232,7 +232,7 @@ func (s stack) wantOutagesHarmless(t *testing.T, spec string) {
 	s.run(t, spec+"\nsuspend: true")
 	s.beside(t, "scale", "deployment", "demo-apiserver", "--replicas=0")
 	s.awaitOutput(t, "", "get", "pods", "-l", "app.kubernetes.io/component=apiserver", "-o", "name")
-	wantText(t, host.beside(t, "exec", translate.Name("shop", "db-0"), "--", "wget", "-qO-", "http://web"), "this is web-")
+	wantText(t, host.beside(t, "exec", translate.Name("shop", "db-0"), "-c", "db", "--", "wget", "-qO-", "http://web"), "this is web-")
 	host.beside(t, "delete", "rolebinding", "apistack")
 	restartSyncer()
 	s.run(t, spec)
@@ -261,9 +261,11 @@ func TestHostModeComesAndGoes(t *testing.T) {
 	s.awaitSaid(t, "", "-n shop logs late", "the other syncer leads")
 
 	s.applyUnchecked(t, plain)
-	s.awaitStalled(t, "InvalidSpec", "spec.workloads.mode", "has nodes: node")
+	s.awaitStalled(t, "InvalidSpec", "spec.workloads.mode", "has pods on nodes: node")
 	s.mustInside(t, "", "-n", "shop", "delete", "pods", "--all")
 	s.await(t, "the mode to be left", func(status v1alpha1.ApiServerStackStatus) bool { return status.WorkloadNamespace == "" })
 	s.awaitOutput(t, "", "get", "deployments,services,secrets", "-l", "app.kubernetes.io/component=syncer", "-o", "name")
 	s.awaitOutput(t, "", "get", "namespace", host.namespace, "--ignore-not-found")
+	s.awaitSaid(t, "", "get nodes,storageclasses,endpointslices -A", "No resources")
+	s.awaitSaid(t, "", "get service kubernetes -o jsonpath={.spec.clusterIP}:", ".0.1:")
 }

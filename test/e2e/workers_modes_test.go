@@ -65,7 +65,7 @@ func TestWorkersCarryModeHost(t *testing.T) {
 	installOnWorkers(t)
 	s, neighbour := newStack(t), newStack(t)
 	// The tests are no pod, so only a stack that is exposed admits them.
-	const spec = "deletionPolicy: Delete\nworkloads: {mode: Host}\nexpose: {service: {type: LoadBalancer}}"
+	const spec = "deletionPolicy: Delete\nworkloads: {mode: Host, host: {quota: {services.loadbalancers: 1, services.nodeports: 2}}}\nexpose: {service: {type: LoadBalancer}}"
 	neighbour.apply(t, spec)
 	if warnings := s.run(t, spec).Status.Warnings; len(warnings) > 0 {
 		t.Errorf("the stack warns: %q", warnings)
@@ -79,7 +79,11 @@ func TestWorkersCarryModeHost(t *testing.T) {
 	s.awaitSaid(t, "", "-n shop exec db-0 -- df -m /data", " 1024 ")
 	if !isIPv6(t) { // That cluster enforces no policies.
 		s.wantPodsConfined(t, neighbour)
+		s.wantPoliciesNarrow(t)
+		s.wantPodsConfined(t, neighbour)
 	}
+	s.wantLoadBalancer(t)
+	s.wantDaemonsAndBudgets(t)
 }
 
 func (s stack) wantPodsConfined(t *testing.T, neighbour stack) {
@@ -106,9 +110,7 @@ func (s stack) wantPodsConfined(t *testing.T, neighbour stack) {
 	}
 	// Each address answers a pod that is allowed to call it, so a failure is the policy's doing.
 	wantEachAnswers(t, forbidden)
-	connects := func(address string) bool {
-		return s.inside(t, "", "-n", "shop", "exec", "db-0", "--", "sh", "-c", "tenant connect "+address).ExitCode == 0
-	}
+	connects := func(address string) bool { return s.connects(t, "db-0", address) }
 	if !connects(webAt(s)) || !connects(podAt(s, "apiserver", "6443")) {
 		t.Error("a pod does not reach its own stack")
 	}

@@ -77,6 +77,11 @@ func TestChartValues(t *testing.T) {
 		},
 		{name: "two namespaces as one", flag: `--set-json=watchNamespaces=["a,b"]`, refused: true, has: []string{"watchNamespaces"}},
 		{name: "no mode Host", flag: "--set=hostMode.enabled=false", has: []string{"--host-mode=false\n", "- statefulsets\n"}, lacks: []string{"pods/exec", "- rolebindings\n"}},
+		{
+			name: "what mode Host is permitted", flag: "--set=hostMode.allowPrivileged=true,hostMode.runtimeClasses={a,b},hostMode.drainGrace=1h30m",
+			has: []string{"--host-allow-privileged\n", "--host-runtime-classes=a,b\n", "--host-drain-grace=1h30m\n"},
+		},
+		{name: "a grace without a unit", flag: "--set-string=hostMode.drainGrace=10", refused: true, has: []string{"drainGrace"}},
 		{name: "values from before the switch", flag: "--set=hostMode=null", has: []string{"pods/exec"}, lacks: []string{"--host-mode"}},
 		{name: "no upgrades", flag: "--set=upgrades.maxConcurrent=0", has: []string{"--max-concurrent-upgrades=0\n"}},
 		{name: "a negative number", flag: "--set=upgrades.maxConcurrent=-1", refused: true, has: []string{"maxConcurrent"}},
@@ -195,8 +200,8 @@ func wantedAccess(rules []rbacv1.PolicyRule, clusterScoped []string) map[authori
 }
 
 func onlyForHostMode(request authorizationv1.ResourceAttributes) bool {
-	return request.Group == rbacv1.GroupName || request.Resource == "pods" && request.Subresource != "" || request.Resource == "namespaces" && request.Verb != "get" ||
-		slices.Contains([]string{"limitranges", "resourcequotas", "serviceaccounts"}, request.Resource)
+	return request.Group == rbacv1.GroupName || request.Group == "metrics.k8s.io" || request.Resource == "pods" && request.Subresource != "" || request.Resource == "namespaces" && request.Verb != "get" ||
+		slices.Contains([]string{"limitranges", "resourcequotas", "serviceaccounts", "runtimeclasses"}, request.Resource)
 }
 
 func allowed(t *testing.T, server *harness.Stack, account string, request authorizationv1.ResourceAttributes) bool {

@@ -37,6 +37,18 @@ func TestActivity(t *testing.T) {
 		t.Error("a running pod is no workload")
 	}
 	robot.want(t, remove(pods+"/p"), http.StatusOK)
+	robot.want(t, post("/api/v1/nodes", `metadata: {name: hosts, labels: {apistack.dev/host-node: "true"}}`), http.StatusCreated)
+	if activity().Workloads {
+		t.Error("a node of the host's is a workload")
+	}
+	robot.want(t, post(pods, `{metadata: {name: bound}, spec: {nodeName: hosts, containers: [{name: c, image: i}]}}`), http.StatusCreated)
+	if !activity().Workloads {
+		t.Error("a pod that the host may start is no workload")
+	}
+	robot.want(t, update(pods+"/bound/status", `status: {phase: Succeeded}`), http.StatusOK)
+	if activity().Workloads {
+		t.Error("a pod that has finished is a workload")
+	}
 	robot.want(t, post("/api/v1/nodes", `metadata: {name: node}`), http.StatusCreated)
 	if !activity().Workloads {
 		t.Error("a node is no workload")

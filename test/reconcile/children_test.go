@@ -23,7 +23,7 @@ func TestOperatorKeepsTheListedChildren(t *testing.T) {
 	w.check(err)
 	children, err := workload.For(stack).Children(workload.Rollout{Revision: revision}, workload.SettingsOf(&stack.Spec))
 	w.check(err)
-	listed, kept := sets.New("NetworkPolicy "+w.namespace+"/demo-apiserver"), sets.KeySet(w.owned())
+	listed, kept := sets.New("NetworkPolicy "+w.namespace+"/demo-apiserver", "ConfigMap "+stack.Status.WorkloadNamespace+"/apistack-view"), sets.KeySet(w.owned())
 	for _, child := range children {
 		listed.Insert(*child.GetKind() + " " + ptr.Deref(child.GetNamespace(), "") + "/" + *child.GetName())
 	}

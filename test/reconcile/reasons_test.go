@@ -106,6 +106,10 @@ var troubles = map[string]func(*world){
 		w.expect("HostnameTaken", w.namespace)
 		w.deleteStack("first")
 		w.await("demo", "Ready")
+		w.apply("demo", ephemeral, `workloads: {mode: Host, host: {podSecurity: privileged}}`)
+		w.expect("NotAllowed", "hostMode.allowPrivileged")
+		w.apply("demo", ephemeral, `expose: {hostname: NS.example.com}`)
+		w.await("demo", "Ready")
 		w.options = options{tag: "1", confined: true}
 		w.restart()
 		w.expect("NoGateway", "spec.expose")

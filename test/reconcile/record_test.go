@@ -39,7 +39,7 @@ type fields map[string]string
 
 // volatile matches the paths that the API server, etcd or chance decide.
 var volatile = regexp.MustCompile(`^metadata\.(managedFields|resourceVersion|generation|uid|creationTimestamp)|clusterIP|nodePort|wakePort|^ports\.|` +
-	`lastTransitionTime|\.size$`)
+	`lastTransitionTime|\.size$|^binaryData\.view`)
 
 func fieldsOf(object client.Object) fields {
 	found := fields{}

@@ -12,9 +12,10 @@ test/gitops holds it against a real server's discovery.
 {{- define "apistack.rulesByScope" -}}
 {{- $clusterScoped := list "datastores" "namespaces" "nodes" "servicecidrs" "storageclasses" "validatingwebhookconfigurations" }}
 {{- /* These rules are for an operator without mode Host, which alone needs these, and writes namespaces. */}}
-{{- $hostOnly := list "pods/attach" "pods/exec" "pods/log" "pods/portforward" "limitranges" "resourcequotas" "serviceaccounts" "roles" "rolebindings" }}
+{{- $hostOnly := list "pods/attach" "pods/exec" "pods/log" "pods/portforward" "pods/status" "pods/resize" "pods/ephemeralcontainers" "runtimeclasses" "limitranges" "resourcequotas" "serviceaccounts" "roles" "rolebindings" }}
 {{- $rules := dict "cluster" list "namespaced" list }}
 {{- range $rule := . }}
+{{- if has "metrics.k8s.io" $rule.apiGroups }}{{ continue }}{{ end }}
 {{- $resources := dict }}
 {{- range $rule.resources }}
 {{- if has . $hostOnly }}{{ continue }}{{ end }}

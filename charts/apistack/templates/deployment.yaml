@@ -38,6 +38,17 @@ spec:
             {{- if not (include "apistack.offersHostMode" .) }}
             - --host-mode=false
             {{- end }}
+            {{- with .Values.hostMode }}
+            {{- if .allowPrivileged }}
+            - --host-allow-privileged
+            {{- end }}
+            {{- with .runtimeClasses }}
+            - --host-runtime-classes={{ join "," . }}
+            {{- end }}
+            {{- if ne (.drainGrace | default "10m") "10m" }}
+            - --host-drain-grace={{ .drainGrace }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.networkPolicies.enabled }}
             - --network-policies
             {{- with .Values.networkPolicies.clients }}

@@ -29,7 +29,8 @@ func Kinds() []client.Object {
 	}
 }
 
-// CacheRules keeps the cache to children, to the names of Secrets, to the addresses of Nodes, and to what the gateway has in the operator's namespace.
+// CacheRules keeps the cache to children, to the names of Secrets, to the lasting facts of Nodes, and to
+// what the gateway has in the operator's namespace.
 // Without watched namespaces, it covers all.
 func CacheRules(namespace string, watched []string) map[client.Object]cache.ByObject {
 	ours := labels.SelectorFromSet(labels.Set{workload.ManagedByLabel: workload.ManagedBy})
@@ -43,7 +44,7 @@ func CacheRules(namespace string, watched []string) map[client.Object]cache.ByOb
 	slices[namespace] = cache.Config{LabelSelector: labels.Everything()}
 	rules := map[client.Object]cache.ByObject{
 		&corev1.Secret{}:             {Transform: keepIdentity},
-		&corev1.Node{}:               {Transform: keepAddresses},
+		&corev1.Node{}:               {Transform: keepFacts},
 		&coordinationv1.Lease{}:      {Namespaces: map[string]cache.Config{namespace: {LabelSelector: ours}}},
 		&discoveryv1.EndpointSlice{}: {Namespaces: slices},
 	}
@@ -64,15 +65,24 @@ func keepIdentity(object any) (any, error) {
 	return object, nil
 }
 
-func keepAddresses(object any) (any, error) {
-	if node, ok := object.(*corev1.Node); ok {
-		return &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion},
-			Spec:       corev1.NodeSpec{PodCIDRs: node.Spec.PodCIDRs},
-			Status:     corev1.NodeStatus{Addresses: node.Status.Addresses},
-		}, nil
+// keepFacts drops what is large in a Node, and what changes with each report of its kubelet.
+func keepFacts(object any) (any, error) {
+	node, ok := object.(*corev1.Node)
+	if !ok {
+		return object, nil
 	}
-	return object, nil
+	status := node.Status
+	for i := range status.Conditions {
+		status.Conditions[i].LastHeartbeatTime, status.Conditions[i].Message = metav1.Time{}, ""
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		Spec:       corev1.NodeSpec{PodCIDRs: node.Spec.PodCIDRs, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status: corev1.NodeStatus{
+			Addresses: status.Addresses, Capacity: status.Capacity, Allocatable: status.Allocatable,
+			Conditions: status.Conditions, NodeInfo: status.NodeInfo, DeclaredFeatures: status.DeclaredFeatures,
+		},
+	}, nil
 }
 
 // OwnerOf maps a child to its owner, if that is of the given kind.

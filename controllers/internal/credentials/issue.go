@@ -34,6 +34,9 @@ func (s *Subject) profile(current pki.Credentials) (profile pki.Profile) {
 	for _, address := range s.Addresses {
 		profile.SANs = append(profile.SANs, address.Host)
 	}
+	if s.APIService != nil {
+		profile.SANs = append(profile.SANs, s.APIService.Spec.ClusterIP)
+	}
 	if public, ok := s.PublicAddress(); ok {
 		profile.PublicServer = public.URL()
 	}

@@ -98,6 +98,8 @@ func (s Spec) Accept(ctx context.Context, stored *state.State) (_ *Config, warni
 		return nil, warnings, err
 	case slices.Contains(result.Faults, confinedFault):
 		return nil, warnings, outcome.Stalled(v1alpha1.ReasonNotAllowed, "%s", confinedFault)
+	case slices.Contains(result.Faults, privilegedFault):
+		return nil, warnings, outcome.Stalled(v1alpha1.ReasonNotAllowed, "%s", privilegedFault)
 	case len(result.Faults) > 0:
 		return nil, warnings, outcome.Stalled(v1alpha1.ReasonInvalidSpec, "%s", strings.Join(Describe(result.Faults), "\n"))
 	case len(result.Missing) > 0:

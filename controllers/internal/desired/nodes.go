@@ -47,6 +47,8 @@ func (s Spec) checkNodes(ctx context.Context, stored *state.State, config *serve
 	nodes, old := strings.Join(outcome.FirstFew(names), ", "), strings.Join(outcome.FirstFew(report.TooOldFor(version.MustParseMajorMinor(config.Version))), ", ")
 	var field, message string
 	switch {
+	case leaves && nodes != "" && past.Workloads == v1alpha1.WorkloadsHost:
+		field, message = "spec.workloads.mode", "cannot leave Host while the stack has pods on nodes: "+nodes
 	case leaves && nodes != "":
 		field, message = "spec.workloads.mode", fmt.Sprintf("cannot leave %s while the stack has nodes: %s", past.Workloads, nodes)
 	case leaves && report.Claims && past.Workloads == v1alpha1.WorkloadsHost:

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podsecurity "k8s.io/pod-security-admission/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"apistack.dev/apistack/api/v1alpha1"
@@ -29,6 +30,10 @@ type Spec struct {
 
 var confinedFault = serverconfig.Finding{
 	Field: "spec.workloads.mode", Message: "Host needs a namespace of its own, which the operator cannot make with the chart's watchNamespaces, or with its hostMode.enabled off",
+}
+
+var privilegedFault = serverconfig.Finding{
+	Field: "spec.workloads.host.podSecurity", Message: "privileged is root on the cluster's nodes, which this installation does not permit; see the chart's hostMode.allowPrivileged",
 }
 
 // A Validator adds to workload.Stack.Validate what only a cluster can tell. It runs one preflight at a time.
@@ -60,6 +65,9 @@ func (s Spec) Validate(ctx context.Context) (result serverconfig.Result, _ error
 func (s Spec) validate(ctx context.Context, stored *state.State) (result serverconfig.Result, input serverconfig.Input, err error) {
 	if result.Faults = checkRestoreFrom(s.stack, stored); s.confined && s.stack.Spec.Workloads.Mode == v1alpha1.WorkloadsHost {
 		result.Faults = append(result.Faults, confinedFault)
+	}
+	if host := s.stack.Spec.Workloads.Host; host != nil && host.PodSecurity == string(podsecurity.LevelPrivileged) && !s.platform.Privileged {
+		result.Faults = append(result.Faults, privilegedFault)
 	}
 	if len(result.Faults) > 0 {
 		return result, input, nil

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"apistack.dev/apistack/controllers/internal/pods"
 	"apistack.dev/apistack/controllers/internal/registry"
 	"apistack.dev/apistack/controllers/internal/scope"
+	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/render/serverconfig"
 	"apistack.dev/apistack/internal/render/workload"
 )
@@ -80,7 +82,7 @@ func (s *Subject) Locate(ctx context.Context) error {
 	s.Status.Hostname, s.Status.Gateway.Hostnames = claimedHostname(expose), nil
 
 	assigned, pending := s.assignedAddresses(ctx, expose.Service.Type)
-	if _, transient := outcome.Split(pending); transient != nil {
+	if _, transient := outcome.Split(errors.Join(pending, s.findAPIService(ctx))); transient != nil {
 		return s.Stop(transient) // Credentials must not lose an address for that.
 	}
 	if expose.Hostname != "" {
@@ -211,5 +213,20 @@ func (s *Subject) ConfirmNames(ctx context.Context) error {
 		}
 	}
 	s.State.ConfirmedNames = hosts
+	return nil
+}
+
+// findAPIService lets the pods of mode Host call their API server at an address. They can always call it by name.
+func (s *Subject) findAPIService(ctx context.Context) error {
+	if s.Target == nil || s.Target.Config.Host == nil {
+		return nil
+	}
+	service, err := child.Get[corev1.Service](ctx, s.Client, s.Key.Namespace, s.Render.Name(workload.APIServer))
+	if service == nil || net.ParseIP(service.Spec.ClusterIP) == nil {
+		return err
+	}
+	if !slices.ContainsFunc(s.State.Keyring.SuppliedCAs(), func(ca *pki.KeyPair) bool { return ca.CanSign([]string{service.Spec.ClusterIP}, s.Now) != nil }) {
+		s.APIService = service
+	}
 	return nil
 }

@@ -118,6 +118,15 @@ func rangesOf(object runtime.Object) (public []netip.Prefix) {
 	return public
 }
 
+// Cover returns few ranges that hold some addresses.
+func Cover(addresses []netip.Addr) []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, address := range addresses {
+		ranges = append(ranges, netip.PrefixFrom(address, address.BitLen()))
+	}
+	return summarize(nil, ranges)
+}
+
 // summarize widens the longest of the ranges that were found until they are few enough. So it errs towards refusing.
 func summarize(given, found []netip.Prefix) []netip.Prefix {
 	given = slices.DeleteFunc(slices.Clone(given), func(cidr netip.Prefix) bool { return !internet.Overlaps(cidr) })

@@ -89,6 +89,8 @@ type Findings struct {
 	Target *workload.Revision
 	// Addresses are the public ones, the best first.
 	Addresses []Address
+	// APIService is the servers' Service, in mode Host, if their certificate is to have its address.
+	APIService *corev1.Service
 	// Issued are the credentials that the keys call for.
 	Issued pki.Issued
 	// Backend has the data. During a move, a second set of API servers starts on the Standby, and gets no requests.

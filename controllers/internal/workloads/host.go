@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	networkingv1ac "k8s.io/client-go/applyconfigurations/networking/v1"
 	rbacv1ac "k8s.io/client-go/applyconfigurations/rbac/v1"
@@ -21,6 +23,7 @@ import (
 	"apistack.dev/apistack/api/v1alpha1"
 	"apistack.dev/apistack/controllers/internal/background"
 	"apistack.dev/apistack/controllers/internal/child"
+	"apistack.dev/apistack/controllers/internal/hostview"
 	"apistack.dev/apistack/controllers/internal/outcome"
 	"apistack.dev/apistack/controllers/internal/scope"
 	"apistack.dev/apistack/internal/programs/syncer/translate"
@@ -36,6 +39,9 @@ import (
 // The operator can give a syncer only the rights that it has itself.
 // +kubebuilder:rbac:groups="",resources=pods;services;configmaps;secrets;persistentvolumeclaims,verbs=get;list;watch;create;update;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods/log;pods/exec;pods/attach;pods/portforward,verbs=get;create
+// +kubebuilder:rbac:groups="",resources=pods/status;pods/resize;pods/ephemeralcontainers,verbs=patch
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=update;deletecollection
+// +kubebuilder:rbac:groups=metrics.k8s.io,resources=pods,verbs=list
 // +kubebuilder:rbac:groups="",resources=events,verbs=list;watch;create;patch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=update;deletecollection
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=update;deletecollection
@@ -45,6 +51,7 @@ import (
 type Subject struct {
 	*scope.Scope
 	Addons *background.Applier
+	Views  *hostview.Publisher
 	// Confined is set if the operator lacks the rights for mode Host.
 	Confined bool
 }
@@ -65,16 +72,33 @@ func (s *Subject) EnsureHost(ctx context.Context) error {
 	if good := s.LastGood(); good != nil && good.Config.Host != nil && revision.Config.Host.Ingresses == nil {
 		revision = good // Ingresses stay for as long as a rollback could need them.
 	}
-	for _, manifest := range s.Render.HostChildren(revision, s.Settings()) {
+	spec := workload.HostSpec(s.Target, s.Settings())
+	spec.Ingresses = revision.Config.Host.Ingresses
+	imported, imports, err := s.findImports(ctx, spec)
+	if err != nil {
+		return err
+	}
+	unwanted := sets.New(workload.NarrowablePolicies...).Delete(workload.NodePortsPolicy)
+	for _, manifest := range s.Render.HostChildren(spec, s.Settings().AllowedEgress, imported) {
 		if err := s.ensure(ctx, manifest); err != nil {
 			return err
 		}
+		unwanted.Delete(*manifest.GetName())
 		s.Status.WorkloadNamespace = s.Render.WorkloadNamespace()
 	}
-	if revision.Config.Host.Ingresses != nil {
-		return nil
+	err = s.Views.Publish(ctx, hostview.Terms{Children: s.Children, Render: s.Render, Spec: spec, Imports: imports, RuntimeClasses: s.Platform.RuntimeClasses})
+	return errors.Join(err, s.dropPolicies(ctx, sets.List(unwanted)), s.dropIngresses(ctx, spec), s.ensureExports(ctx, spec))
+}
+
+func (s *Subject) dropPolicies(ctx context.Context, names []string) (err error) {
+	for _, name := range names {
+		policy, failure := child.Get[networkingv1.NetworkPolicy](ctx, s.Client, s.Render.WorkloadNamespace(), name)
+		if policy != nil {
+			failure = s.Children.Remove(ctx, policy)
+		}
+		err = errors.Join(err, failure)
 	}
-	return s.dropIngresses(ctx)
+	return err
 }
 
 func (s *Subject) ensure(ctx context.Context, manifest workload.Manifest) error {
@@ -100,7 +124,10 @@ func (s *Subject) ensure(ctx context.Context, manifest workload.Manifest) error 
 }
 
 // dropIngresses removes the copies that a syncer no longer looks after.
-func (s *Subject) dropIngresses(ctx context.Context) error {
+func (s *Subject) dropIngresses(ctx context.Context, spec v1alpha1.HostWorkloads) error {
+	if spec.Ingresses != nil {
+		return nil
+	}
 	var left networkingv1.IngressList
 	namespace, copies := client.InNamespace(s.Render.WorkloadNamespace()), client.HasLabels{translate.KindLabel}
 	if err := s.Live.List(ctx, &left, namespace, copies, client.Limit(1)); err != nil || len(left.Items) == 0 {
@@ -122,6 +149,12 @@ func (s *Subject) leaveHost(ctx context.Context) error {
 		return err
 	}
 	s.Status.WorkloadNamespace = ""
+	if err := s.ensureExports(ctx, v1alpha1.HostWorkloads{}); err != nil || len(s.ServingPods()) == 0 {
+		return err // The rest waits for a server.
+	}
+	if err := s.removeStandIns(ctx); err != nil {
+		return err
+	}
 	account, err := child.Get[corev1.ServiceAccount](ctx, s.Live, s.Key.Namespace, *s.Render.SyncerAccount().Name)
 	if account != nil {
 		err = s.Children.Remove(ctx, account)
@@ -144,6 +177,7 @@ func (s *Subject) Delete(ctx context.Context) error {
 // clear removes the stack's workloads. To keep volumes, it keeps their claims and their namespace, where a later stack
 // of this name finds them.
 func (s *Subject) clear(ctx context.Context, keepVolumes bool) error {
+	s.Views.Forget(s.Render.WorkloadNamespace())
 	if syncer := s.Deployments[workload.Syncer]; syncer != nil {
 		if err := s.Children.Remove(ctx, syncer); err != nil {
 			return err
@@ -165,7 +199,7 @@ func (s *Subject) clear(ctx context.Context, keepVolumes bool) error {
 	}
 
 	err = client.IgnoreNotFound(s.Client.Delete(ctx, &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: workload.HostChildName}}))
-	for _, kind := range []client.Object{&corev1.Pod{}, &corev1.Service{}, &corev1.ConfigMap{}, &corev1.Secret{}, &discoveryv1.EndpointSlice{}, &networkingv1.Ingress{}} {
+	for _, kind := range []client.Object{&corev1.Pod{}, &corev1.Service{}, &corev1.ConfigMap{}, &corev1.Secret{}, &discoveryv1.EndpointSlice{}, &networkingv1.Ingress{}, &policyv1.PodDisruptionBudget{}} {
 		err = errors.Join(err, s.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace.Name), client.HasLabels{translate.KindLabel}))
 	}
 	return err

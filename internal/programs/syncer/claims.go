@@ -1,7 +1,9 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -59,10 +61,43 @@ func (s *syncer) syncClaim(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if trouble == "" && hosted != nil && status.Phase == corev1.ClaimPending {
 		trouble = s.Renamer(own).Replace(s.lastWarning(ctx, hosted))
 	}
-	if err := s.reportClaim(ctx, own, status, trouble); err != nil {
+	if err := errors.Join(s.bindClaim(ctx, own, hosted), s.reportClaim(ctx, own, status, trouble)); err != nil {
 		return ctrl.Result{}, err
 	}
 	return outcome(refusal, err)
+}
+
+// bindClaim names the volume and the class of a claim whose copy is bound.
+func (s *syncer) bindClaim(ctx context.Context, own, hosted *corev1.PersistentVolumeClaim) error {
+	if hosted == nil || hosted.Status.Phase != corev1.ClaimBound {
+		return nil
+	}
+	return update(ctx, s.tenant, own.DeepCopy(), func(own *corev1.PersistentVolumeClaim) {
+		own.Spec.VolumeName = cmp.Or(own.Spec.VolumeName, translate.VolumeName(own))
+		own.Spec.StorageClassName = cmp.Or(own.Spec.StorageClassName, hosted.Spec.StorageClassName)
+	})
+}
+
+// syncVolume keeps a PersistentVolume for each bound claim.
+func (s *syncer) syncVolume(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	var claims corev1.PersistentVolumeClaimList
+	var wanted *corev1.PersistentVolume
+	own, err := get[corev1.PersistentVolume](ctx, s.tenant, req.NamespacedName)
+	if err = errors.Join(err, s.tenant.List(ctx, &claims, client.MatchingFields{byVolume: req.Name})); err != nil {
+		return ctrl.Result{}, err
+	}
+	for i := range claims.Items {
+		wanted = cmp.Or(wanted, translate.Volume(&claims.Items[i]))
+	}
+	volumes := standIns[corev1.PersistentVolume, *corev1.PersistentVolume]{syncer: s, edit: func(own, wanted *corev1.PersistentVolume) { own.Spec = wanted.Spec }}
+	if err := volumes.keep(ctx, own, wanted); err != nil || own == nil || wanted == nil || !translate.IsStandIn(own) {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{}, updateStatus(ctx, s.tenant, own, func(own *corev1.PersistentVolume) { own.Status.Phase = corev1.VolumeBound })
+}
+
+func volumeOfClaim(_ context.Context, claim *corev1.PersistentVolumeClaim) []client.ObjectKey {
+	return []client.ObjectKey{{Name: claim.Spec.VolumeName}}
 }
 
 // hasOwnClaims says whether the claims of a pod's ephemeral volumes are its own, and not left by an earlier pod of its name.

@@ -1,8 +1,8 @@
 // Package syncer runs a stack's pods on the management cluster, which here is the host, and the stack the tenant.
 //
 // It copies pods and what they need down into one namespace of the host, and their status and events back up. It also
-// stands in for the kubelets and the DNS server that the tenant does not have. It keeps no state: the name of a copy
-// follows from that of its original.
+// stands in for the kubelets, the DNS server and the metrics API that the tenant does not have, and shows the tenant what
+// the operator tells of the host. It keeps no state: the name of a copy follows from that of its original.
 package syncer
 
 import (
@@ -10,34 +10,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/programs/memory"
@@ -107,9 +96,10 @@ func run(ctx context.Context, settings Settings) error {
 	}
 	// The tenant decides how much there is to do, and the host is not the tenant's to load.
 	hostConfig.RateLimiter, tenantConfig.QPS = flowcontrol.NewTokenBucketRateLimiter(100, 200), -1
+	tenantConfig.WarningHandlerWithContext = rest.NoWarnings{} // They are of Endpoints, or the syncer's own.
 	hostConfig.UserAgent, tenantConfig.UserAgent = "apistack-syncer", "apistack-syncer"
 
-	s := &syncer{Translator: settings.Translator, apiHost: settings.APIHost}
+	s := &syncer{Translator: settings.Translator, apiHost: settings.APIHost, viewer: &viewer{key: client.ObjectKey{Namespace: settings.Namespace, Name: translate.ViewName}}}
 	// To exit would add the kubelet's growing pauses to an outage.
 	stopped := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		err := s.orient(ctx, hostConfig, tenantConfig, settings.OwnHost)
@@ -126,12 +116,10 @@ func run(ctx context.Context, settings Settings) error {
 	if err != nil {
 		return err
 	}
-	tenant, err := cluster.New(tenantConfig, func(o *cluster.Options) { o.Cache.DefaultTransform = cache.TransformStripManagedFields() })
-	if err != nil {
+	if err := s.connect(manager, tenantConfig); err != nil {
 		return err
 	}
-	s.host, s.tenant, s.recorder = sideOf(manager), sideOf(tenant), tenant.GetEventRecorder("apistack-syncer")
-	if err := errors.Join(manager.Add(tenant), s.index(ctx), s.addControllers(manager)); err != nil {
+	if err := errors.Join(s.index(ctx), s.addControllers(manager)); err != nil {
 		return err
 	}
 	gate, err := newGate(s, hostConfig, settings.PKIDir)
@@ -147,52 +135,6 @@ func run(ctx context.Context, settings Settings) error {
 		return err
 	}
 	return manager.Start(ctx)
-}
-
-func newManager(hostConfig *rest.Config, settings Settings) (ctrl.Manager, error) {
-	copies, err := labels.Parse(translate.KindLabel)
-	if err != nil {
-		return nil, err
-	}
-	return ctrl.NewManager(hostConfig, ctrl.Options{
-		Cache: cache.Options{
-			DefaultNamespaces:    map[string]cache.Config{settings.Namespace: {}},
-			DefaultLabelSelector: copies,
-			DefaultTransform:     cache.TransformStripManagedFields(),
-			ByObject:             map[client.Object]cache.ByObject{&corev1.Event{}: {Label: labels.Everything()}},
-		},
-		Controller:             config.Controller{MaxConcurrentReconciles: 4, ReconciliationTimeout: time.Minute},
-		Metrics:                metricsserver.Options{BindAddress: "0"},
-		HealthProbeBindAddress: ":" + strconv.Itoa(ProbePort),
-
-		LeaderElection: settings.Elect, LeaderElectionNamespace: settings.Namespace, LeaderElectionID: Command, LeaderElectionReleaseOnCancel: true,
-	})
-}
-
-// orient learns what the syncer needs of its surroundings, and so shows that both APIs and DNS answer.
-func (s *syncer) orient(ctx context.Context, hostConfig, tenantConfig *rest.Config, ownHost string) error {
-	ctx, cancel := context.WithTimeout(ctx, refusalPause)
-	defer cancel()
-	uidOf := func(config *rest.Config, name string) (types.UID, error) {
-		core, err := corev1client.NewForConfig(config)
-		if err != nil {
-			return "", err
-		}
-		namespace, err := core.Namespaces().Get(ctx, name, metav1.GetOptions{})
-		return namespace.GetUID(), err
-	}
-	addresses, err := net.DefaultResolver.LookupHost(ctx, ownHost)
-	if err != nil {
-		return fmt.Errorf("finding the syncer's own Service: %w", err)
-	}
-	s.nameserver = addresses[0]
-	if s.owner, err = uidOf(hostConfig, s.Namespace); err != nil {
-		return fmt.Errorf("asking the host: %w", err)
-	}
-	if _, err := uidOf(tenantConfig, metav1.NamespaceSystem); err != nil {
-		return fmt.Errorf("asking the stack: %w", err)
-	}
-	return nil
 }
 
 // servers run on every syncer, elected or not. They answer from the caches, so they go on while either API is away.

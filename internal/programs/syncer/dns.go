@@ -11,6 +11,8 @@ import (
 
 	"github.com/miekg/dns"
 	"k8s.io/klog/v2"
+
+	"apistack.dev/apistack/internal/programs/syncer/translate"
 )
 
 const (
@@ -33,13 +35,7 @@ func newNameserver(s *syncer) (*nameserver, error) {
 	if err != nil || len(config.Servers) == 0 {
 		return nil, cmp.Or(err, errors.New("/etc/resolv.conf names no server"))
 	}
-	n := &nameserver{syncer: s, upstream: net.JoinHostPort(config.Servers[0], config.Port), hidden: dns.Fqdn(s.Domain)}
-	for _, search := range config.Search {
-		if domain, ok := strings.CutPrefix(search, "svc."); ok {
-			n.hidden = dns.Fqdn(domain)
-		}
-	}
-	return n, nil
+	return &nameserver{syncer: s, upstream: net.JoinHostPort(config.Servers[0], config.Port), hidden: dns.Fqdn(cmp.Or(translate.DomainOf(config.Search), s.Domain))}, nil
 }
 
 func (n *nameserver) serve(ctx context.Context) error {
@@ -74,9 +70,11 @@ func (n *nameserver) resolve(ctx context.Context, question dns.Question, aliases
 	name, domain := strings.ToLower(question.Name), dns.Fqdn(n.Domain)
 	switch {
 	case dns.IsSubDomain(n.Namespace+".svc."+n.hidden, name):
-		return n.forward(ctx, question) // `hostname -f` gives such names.
+		return n.forward(ctx, question) // `hostname -f` gives such names in a pod whose /etc/hosts is the kubelet's.
 	case dns.IsSubDomain(domain, name):
-	case dns.IsSubDomain(n.hidden, name), dns.IsSubDomain("arpa.", name): // A reverse lookup would name the host's Services.
+	case dns.IsSubDomain("arpa.", name):
+		return n.reverse(ctx, question)
+	case dns.IsSubDomain(n.hidden, name):
 		return failure(dns.RcodeNameError)
 	default:
 		return n.forward(ctx, question)

@@ -3,6 +3,8 @@ package syncer
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -25,8 +27,10 @@ func (s *syncer) syncEvent(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if own == nil {
 		return ctrl.Result{}, err
 	}
+	// As elsewhere, an event's name starts with its object's.
+	name := strings.TrimRight(fmt.Sprintf("%.200s", own.GetName()), ".-") + "." + string(event.UID)
 	repeated := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: own.GetNamespace(), Name: "host." + string(event.UID)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: own.GetNamespace(), Name: name},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: event.InvolvedObject.APIVersion, Kind: event.InvolvedObject.Kind, FieldPath: event.InvolvedObject.FieldPath,
 			Namespace: own.GetNamespace(), Name: own.GetName(), UID: own.GetUID(),

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -27,6 +28,7 @@ import (
 	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/programs/duplex"
 	"apistack.dev/apistack/internal/programs/syncer/translate"
+	"apistack.dev/apistack/internal/programs/workloadproxy"
 )
 
 // A gate is the API server's way to the stack's pods, and to no others. It serves what a kubelet would, by calling the
@@ -37,6 +39,8 @@ type gate struct {
 	transport http.RoundTripper
 	identity  *certwatcher.CertWatcher
 	clientCAs *x509.CertPool
+	// usageAddress is that of the metrics API.
+	usageAddress string
 }
 
 func newGate(s *syncer, hostConfig *rest.Config, pkiDir string) (*gate, error) {
@@ -63,6 +67,15 @@ func (g *gate) serve(ctx context.Context) error {
 	mux.Handle("/attach/{namespace}/{pod}/{container}", g.kubelet("attach", streams))
 	mux.Handle("/portForward/{namespace}/{pod}", g.kubelet("portforward", map[string]string{"port": "ports"}))
 	mux.HandleFunc(duplex.DialPath, g.dial)
+	mux.HandleFunc("POST "+workloadproxy.AdmitPath, g.serveAdmission)
+
+	// Only a connection through the gate reaches this.
+	inner, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	g.usageAddress = inner.Addr().String()
+	usage := &http.Server{Handler: g.usageAPI(), ReadHeaderTimeout: time.Minute, TLSConfig: &tls.Config{GetCertificate: g.identity.GetCertificate}}
 
 	server := &http.Server{Addr: ":" + strconv.Itoa(GatePort), Handler: mux, ReadHeaderTimeout: time.Minute, TLSConfig: &tls.Config{
 		GetCertificate: g.identity.GetCertificate,
@@ -76,8 +89,9 @@ func (g *gate) serve(ctx context.Context) error {
 			return nil
 		},
 	}}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	failed := make(chan error, 2)
+	context.AfterFunc(ctx, func() { _, _ = server.Close(), usage.Close() })
+	failed := make(chan error, 3)
+	go func() { failed <- usage.ServeTLS(inner, "", "") }()
 	go func() { failed <- g.identity.Start(ctx) }()
 	go func() { failed <- server.ListenAndServeTLS("", "") }()
 	return <-failed
@@ -105,6 +119,10 @@ func (g *gate) kubelet(subresource string, parameters map[string]string) http.Ha
 }
 
 func (g *gate) dial(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Get("address") == workloadproxy.MetricsAddress {
+		duplex.Serve(w, r, duplex.To(g.usageAddress))
+		return
+	}
 	address, err := netip.ParseAddrPort(r.URL.Query().Get("address"))
 	if err == nil {
 		address, err = g.locate(r.Context(), address)

@@ -7,6 +7,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"apistack.dev/apistack/internal/programs/syncer/translate"
 )
 
 func (s *syncer) syncIngress(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -19,7 +21,7 @@ func (s *syncer) syncIngress(ctx context.Context, req ctrl.Request) (ctrl.Result
 	if own != nil {
 		wanted, refused = s.Ingress(own)
 	}
-	hosted, err = mirror(ctx, s, own, hosted, wanted, func(hosted, wanted *networkingv1.Ingress) { hosted.Spec = wanted.Spec })
+	hosted, err = mirror(ctx, s, own, hosted, wanted, translate.UpdateIngress)
 	if own == nil {
 		return ctrl.Result{}, err
 	}

@@ -3,17 +3,12 @@ package syncer
 import (
 	"context"
 	"errors"
-	"net"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,19 +26,46 @@ func (s *syncer) syncPod(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 	case hosted != nil && (own == nil || !isCopy(hosted, own)):
 		return ctrl.Result{}, s.host.remove(ctx, hosted)
 	case own == nil:
-		return ctrl.Result{}, s.removeTokens(ctx, req.NamespacedName)
+		return ctrl.Result{}, s.removeCredentials(ctx, req.NamespacedName)
 	case hosted == nil && (terminating(own) || ended(own) || own.Status.StartTime != nil):
-		return ctrl.Result{}, errors.Join(s.removeTokens(ctx, req.NamespacedName), s.bury(ctx, own))
+		return ctrl.Result{}, errors.Join(s.removeCredentials(ctx, req.NamespacedName), s.bury(ctx, own))
 	case hosted == nil:
 		return s.start(ctx, own)
 	}
 
-	refreshIn, err := s.ensureTokens(ctx, own)
 	// In this order, a pod that has ended because it was deleted is not taken for one that had finished.
-	if err = errors.Join(err, s.follow(ctx, own, hosted), s.report(ctx, own, hosted)); err != nil {
+	declined, err := s.follow(ctx, own, hosted)
+	err = errors.Join(err, s.bind(ctx, own, hosted))
+	dueIn, failure := s.ensureCredentials(ctx, own)
+	if err = errors.Join(err, failure, s.report(ctx, own, hosted, declined)); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: refreshIn}, nil
+	if declined != (translate.Declined{}) {
+		dueIn = soonest(dueIn, refusalPause)
+	}
+	return ctrl.Result{RequeueAfter: dueIn}, nil
+}
+
+func (s *syncer) ensureCredentials(ctx context.Context, own *corev1.Pod) (dueIn time.Duration, _ error) {
+	tokensDue, tokensErr := s.ensureTokens(ctx, own)
+	certificatesDue, err := s.ensureCertificates(ctx, own)
+	return soonest(tokensDue, certificatesDue), errors.Join(tokensErr, err)
+}
+
+func (s *syncer) removeCredentials(ctx context.Context, pod client.ObjectKey) (err error) {
+	for _, name := range []string{translate.TokensName(pod.Namespace, pod.Name), translate.CertificatesName(pod.Namespace, pod.Name)} {
+		stored, failure := s.secrets().read(ctx, s.host, client.ObjectKey{Namespace: s.Namespace, Name: name})
+		if stored != nil {
+			failure = s.host.remove(ctx, stored)
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// ensureData copies the ConfigMaps and Secrets that a pod uses.
+func (s *syncer) ensureData(ctx context.Context, own *corev1.Pod) error {
+	return errors.Join(s.configMaps().ensureAll(ctx, own.Namespace, translate.ConfigMaps(own)), s.secrets().ensureAll(ctx, own.Namespace, translate.Secrets(own)))
 }
 
 // start creates the copy after what it mounts, since a kubelet that misses a volume is slow to look again.
@@ -62,12 +84,13 @@ func (s *syncer) start(ctx context.Context, own *corev1.Pod) (ctrl.Result, error
 	}
 	hosted, err := s.Pod(own, around)
 	if err == nil {
-		_, err = s.ensureTokens(ctx, own)
+		_, err = s.ensureCredentials(ctx, own)
 	}
 	if err == nil {
-		err = errors.Join(s.configMaps().ensureAll(ctx, own.Namespace, translate.ConfigMaps(own)), s.secrets().ensureAll(ctx, own.Namespace, translate.Secrets(own)))
+		err = s.ensureData(ctx, own)
 	}
 	if err == nil {
+		hosted.Spec.EphemeralContainers = nil // They can only be added.
 		err = client.IgnoreAlreadyExists(s.host.Create(ctx, hosted))
 	}
 
@@ -83,100 +106,24 @@ func (s *syncer) start(ctx context.Context, own *corev1.Pod) (ctrl.Result, error
 	return outcome(refusal, err)
 }
 
-func (s *syncer) surroundings(ctx context.Context, own *corev1.Pod) (translate.Surroundings, error) {
-	around := translate.Surroundings{Nameserver: s.nameserver, Owner: s.owner, Nodes: sets.New[string](), Imported: map[string]sets.Set[string]{}}
-	var pods corev1.PodList
-	var services corev1.ServiceList
-	if err := errors.Join(s.host.List(ctx, &pods, client.UnsafeDisableDeepCopy), s.tenant.List(ctx, &services, client.InNamespace(own.Namespace))); err != nil {
-		return around, err
-	}
-	if own.Spec.DNSPolicy == corev1.DNSNone || own.Spec.DNSPolicy == corev1.DNSDefault {
-		addresses, err := net.DefaultResolver.LookupHost(ctx, s.apiHost)
-		if err != nil {
-			return around, err
-		}
-		around.API = addresses[0]
-	}
-	for i := range pods.Items {
-		around.Nodes.Insert(pods.Items[i].Spec.NodeName)
-	}
-	slices.SortFunc(services.Items, func(a, b corev1.Service) int { return strings.Compare(a.Name, b.Name) })
-	for i := range services.Items {
-		service := &services.Items[i]
-		hosted, err := s.copyOfService(ctx, service)
-		if err != nil {
-			return around, err
-		}
-		if hosted != nil {
-			service.Spec.ClusterIP = hosted.Spec.ClusterIP
-			around.Services = append(around.Services, service)
-		}
-	}
-	for container := range podutil.ContainerIter(&own.Spec, podutil.InitContainers|podutil.Containers) {
-		names, err := s.imported(ctx, own.Namespace, container.EnvFrom)
-		if err != nil {
-			return around, err
-		}
-		around.Imported[container.Name] = names
-	}
-	return around, nil
-}
-
-// imported returns the variables that sources set.
-func (s *syncer) imported(ctx context.Context, namespace string, sources []corev1.EnvFromSource) (sets.Set[string], error) {
-	names := sets.New[string]()
-	for _, source := range sources {
-		var configMap corev1.ConfigMap
-		var secret corev1.Secret
-		var err error
-		if source.ConfigMapRef != nil {
-			err = s.tenant.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: source.ConfigMapRef.Name}, &configMap)
-		} else if source.SecretRef != nil {
-			err = s.tenant.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: source.SecretRef.Name}, &secret)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
-		for key := range sets.KeySet(configMap.Data).Union(sets.KeySet(secret.Data)) {
-			names.Insert(source.Prefix + key)
-		}
-	}
-	return names, nil
-}
-
-// report gives the tenant's pod the node and the status of its copy.
-func (s *syncer) report(ctx context.Context, own, hosted *corev1.Pod) error {
-	if own.Spec.NodeName == "" && hosted.Spec.NodeName != "" && !terminating(own) {
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: own.Name, UID: own.UID}, Target: corev1.ObjectReference{Kind: "Node", Name: hosted.Spec.NodeName}}
-		// A conflict means that the cache has yet to see an earlier binding.
-		if err := s.tenant.SubResource("binding").Create(ctx, own, binding); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-			return err
-		}
-	}
-	if ended(own) {
+// bind gives the tenant's pod the node of its copy.
+func (s *syncer) bind(ctx context.Context, own, hosted *corev1.Pod) error {
+	if own.Spec.NodeName != "" || hosted.Spec.NodeName == "" || terminating(own) {
 		return nil
 	}
-	return updateStatus(ctx, s.tenant, own, func(own *corev1.Pod) { own.Status = s.PodStatus(own, hosted) })
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: own.Name, UID: own.UID}, Target: corev1.ObjectReference{Kind: "Node", Name: hosted.Spec.NodeName}}
+	// A conflict means that the cache has yet to see an earlier binding.
+	return client.IgnoreNotFound(ignoreConflict(s.tenant.SubResource("binding").Create(ctx, own.DeepCopy(), binding)))
 }
 
-// follow passes a deletion on in either direction, and changes downwards.
-func (s *syncer) follow(ctx context.Context, own, hosted *corev1.Pod) error {
-	switch grace := ptr.Deref(own.DeletionGracePeriodSeconds, 0); {
-	case terminating(own) && (!terminating(hosted) || max(grace, 1) < ptr.Deref(hosted.DeletionGracePeriodSeconds, 0)):
-		// With no grace at all, the copy would vanish before its containers had stopped.
-		return s.host.remove(ctx, hosted, client.GracePeriodSeconds(max(grace, 1)))
-	case terminating(own):
-		return nil
-	case terminating(hosted) && !ended(own):
-		return s.tenant.remove(ctx, own)
+// report gives the tenant's pod the status of its copy. It must not undo a condition that another has just written.
+func (s *syncer) report(ctx context.Context, own, hosted *corev1.Pod, declined translate.Declined) error {
+	status := s.PodStatus(own, hosted, declined)
+	if ended(own) || equality.Semantic.DeepEqual(status, own.Status) || own.Spec.NodeName == "" && hosted.Spec.NodeName != "" && !terminating(own) {
+		return nil // In the last case it has just been bound, which brings about another pass.
 	}
-	// A refusal now is of surroundings, which matter only to a new copy.
-	wanted, _ := s.Pod(own, translate.Surroundings{})
-	err := update(ctx, s.host, hosted, func(hosted *corev1.Pod) { translate.UpdatePod(hosted, wanted) })
-	if s.refusal(own, err) != "" {
-		return nil
-	}
-	return err
+	own.Status = status
+	return client.IgnoreNotFound(ignoreConflict(s.tenant.Status().Update(ctx, own)))
 }
 
 // bury ends a pod whose copy has gone, so that the tenant's controller replaces it. One that had finished stays, as

@@ -3,11 +3,10 @@ package syncer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -16,6 +15,9 @@ import (
 	"apistack.dev/apistack/internal/programs/syncer/translate"
 )
 
+// unroutedCondition is on a Service whose address is not its copy's.
+const unroutedCondition = "AddressNotRouted"
+
 func (s *syncer) syncService(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	own, hosted, err := readPair[corev1.Service](ctx, s, req.NamespacedName)
 	if err != nil {
@@ -23,115 +25,112 @@ func (s *syncer) syncService(ctx context.Context, req ctrl.Request) (ctrl.Result
 	}
 	var wanted *corev1.Service
 	var without error
+	var version string
 	if own != nil {
-		wanted, without = s.Service(own)
+		version = own.ResourceVersion
+		wanted, without = s.Service(own, s.view(ctx))
 	}
-	if _, err = mirror(ctx, s, own, hosted, wanted, translate.UpdateService); own == nil {
-		return ctrl.Result{}, err
+	if hosted != nil {
+		if wait := translate.Reserved(hosted, version, time.Now()); wait > 0 {
+			return ctrl.Result{RequeueAfter: wait}, nil
+		}
+		if wanted == nil || !servesFor(hosted, own) {
+			// Its end brings about another pass. So does the change that makes this fail, which may be a reservation.
+			return ctrl.Result{}, client.IgnoreNotFound(ignoreConflict(s.host.Delete(ctx, hosted, client.Preconditions{ResourceVersion: &hosted.ResourceVersion})))
+		}
+	}
+	if own == nil {
+		return ctrl.Result{}, nil
+	}
+	wasBalanced := isBalanced(hosted)
+	if wanted != nil {
+		hosted, err = s.putService(ctx, hosted, wanted)
 	}
 	err = cmp.Or(client.IgnoreAlreadyExists(err), without)
 	refusal := s.refusal(own, err)
 	if refusal == "" && err != nil {
 		return ctrl.Result{}, err
 	}
-	if err := updateStatus(ctx, s.tenant, own, func(own *corev1.Service) {
-		if refusal == "" {
-			meta.RemoveStatusCondition(&own.Status.Conditions, translate.Refused)
-			return
-		}
-		meta.SetStatusCondition(&own.Status.Conditions, metav1.Condition{Type: translate.Refused, Status: metav1.ConditionTrue, Reason: translate.Refused, Message: refusal})
-	}); err != nil {
+	if err := updateStatus(ctx, s.tenant, own, func(own *corev1.Service) { reportService(own, hosted, wasBalanced, refusal) }); err != nil {
 		return ctrl.Result{}, err
 	}
 	return outcome(refusal, err)
 }
 
-// copyOfService is for a new pod, whose variables must name a Service that was made a moment before it. It returns nil
-// if the Service has no copy, and can have none.
-func (s *syncer) copyOfService(ctx context.Context, own *corev1.Service) (*corev1.Service, error) {
-	if wanted, _ := s.Service(own); wanted == nil {
-		return nil, nil
+// servesFor says whether a copy is a Service's. One that was reserved for it has its address, and not yet its UID.
+func servesFor(hosted, own *corev1.Service) bool {
+	_, uid := translate.Original(hosted)
+	return own.Spec.ClusterIP == hosted.Spec.ClusterIP || (uid == own.UID || uid == "") && isHeadless(hosted) == isHeadless(own)
+}
+
+func isBalanced(hosted *corev1.Service) bool {
+	return hosted != nil && hosted.Spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+// putService returns the copy as it is afterwards, or nil. If the host will not expose it, it is at least there for pods. A
+// copy that is exposed stays so.
+func (s *syncer) putService(ctx context.Context, hosted, wanted *corev1.Service) (*corev1.Service, error) {
+	write := func() (*corev1.Service, error) {
+		if hosted == nil {
+			made := wanted.DeepCopy()
+			return made, s.host.Create(ctx, made)
+		}
+		changed := hosted.DeepCopy()
+		return changed, update(ctx, s.host, changed, func(changed *corev1.Service) { translate.UpdateService(changed, wanted) })
 	}
+	written, err := write()
+	if isRefused(err) && wanted.Spec.Type != corev1.ServiceTypeClusterIP && (hosted == nil || hosted.Spec.Type == corev1.ServiceTypeClusterIP) {
+		translate.MakeInternal(wanted)
+		if internal, failure := write(); failure == nil {
+			return internal, err
+		}
+	}
+	if err != nil {
+		return hosted, err
+	}
+	return written, nil
+}
+
+// reportService leaves the status of a load balancer that is not the host's to whatever writes it. hosted may be nil.
+func reportService(own, hosted *corev1.Service, wasBalanced bool, refusal string) {
+	set := func(kind, message string) {
+		if message == "" {
+			meta.RemoveStatusCondition(&own.Status.Conditions, kind)
+			return
+		}
+		meta.SetStatusCondition(&own.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind, Message: message})
+	}
+	var unrouted string
+	if hosted != nil && hosted.Spec.ClusterIP != own.Spec.ClusterIP {
+		unrouted = fmt.Sprintf("Pods reach this Service by its name, or at %s. Create it again without spec.clusterIP to give it an address that answers.", hosted.Spec.ClusterIP)
+	}
+	set(translate.Refused, refusal)
+	set(unroutedCondition, unrouted)
+	if hosted != nil && isBalanced(own) && (wasBalanced || isBalanced(hosted)) {
+		own.Status.LoadBalancer = hosted.Status.LoadBalancer
+	}
+}
+
+// addressOf is for a new pod, whose variables must name a Service that was made a moment before it. It is empty if the
+// Service has none on the host, and can have none.
+func (s *syncer) addressOf(ctx context.Context, own *corev1.Service) (string, error) {
 	key := client.ObjectKeyFromObject(own)
+	if imported := s.view(ctx).Import(key); imported != nil && translate.IsStandIn(own) && !translate.IsAPI(own) {
+		return imported.ClusterIP, nil
+	} else if !translate.HasCopy(own) {
+		return "", nil
+	}
 	hosted, err := get[corev1.Service](ctx, s.host, s.hostKey(key))
 	if err == nil && hosted == nil && !meta.IsStatusConditionTrue(own.Status.Conditions, translate.Refused) {
 		if _, err = s.syncService(ctx, ctrl.Request{NamespacedName: key}); err == nil {
 			hosted, err = get[corev1.Service](ctx, s.host.live, s.hostKey(key))
 		}
 	}
-	if hosted != nil && !isCopy(hosted, own) {
-		return nil, fmt.Errorf("the copy of Service %s is being replaced", key)
+	switch {
+	case hosted == nil:
+		return "", err
+	case !servesFor(hosted, own):
+		return "", fmt.Errorf("the copy of Service %s is being replaced", key)
 	}
-	return hosted, err
-}
-
-// syncSlice copies the endpoints of a Service without a selector. The host finds those of the others by itself, also
-// while no syncer runs.
-func (s *syncer) syncSlice(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	own, ownErr := get[discoveryv1.EndpointSlice](ctx, s.tenant, req.NamespacedName)
-	hosted, hostErr := get[discoveryv1.EndpointSlice](ctx, s.host, s.hostKey(req.NamespacedName))
-	manual, err := s.isManual(ctx, own)
-	if err = errors.Join(ownErr, hostErr, err); err != nil || hosted == nil && !manual {
-		return ctrl.Result{}, err
-	}
-	if own, hosted, err = readPair[discoveryv1.EndpointSlice](ctx, s, req.NamespacedName); err != nil {
-		return ctrl.Result{}, err
-	}
-	if manual, err = s.isManual(ctx, own); err != nil {
-		return ctrl.Result{}, err
-	}
-	var wanted *discoveryv1.EndpointSlice
-	var without error
-	if manual {
-		wanted, without = s.EndpointSlice(own, func(address string) bool { return s.isPod(ctx, address) })
-	}
-	_, err = mirror(ctx, s, own, hosted, wanted, func(hosted, wanted *discoveryv1.EndpointSlice) {
-		hosted.Endpoints, hosted.Ports = wanted.Endpoints, wanted.Ports
-		translate.UpdateMeta(hosted, wanted)
-	})
-	if own == nil {
-		return ctrl.Result{}, err
-	}
-	err = cmp.Or(err, without)
-	return outcome(s.refusal(own, err), err)
-}
-
-// isManual says whether there is a slice, and its Service has an address but no selector.
-func (s *syncer) isManual(ctx context.Context, slice *discoveryv1.EndpointSlice) (bool, error) {
-	if slice == nil {
-		return false, nil
-	}
-	service, err := get[corev1.Service](ctx, s.tenant, client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]})
-	return service != nil && len(service.Spec.Selector) == 0 && service.Spec.ClusterIP != corev1.ClusterIPNone && service.Spec.ClusterIP != "", err
-}
-
-// isPod goes by the host's word, since the tenant can write any address into a pod's status.
-func (s *syncer) isPod(ctx context.Context, address string) bool {
-	var pods corev1.PodList
-	return s.host.List(ctx, &pods, client.MatchingFields{byAddress: address}, client.UnsafeDisableDeepCopy) == nil && len(pods.Items) > 0
-}
-
-func (s *syncer) slicesOf(ctx context.Context, service *corev1.Service) []discoveryv1.EndpointSlice {
-	var list discoveryv1.EndpointSliceList
-	// A cache that has started does not fail.
-	_ = s.tenant.List(ctx, &list, client.InNamespace(service.Namespace), client.MatchingFields{byService: service.Name}, client.UnsafeDisableDeepCopy)
-	return list.Items
-}
-
-func (s *syncer) slicesOfService(ctx context.Context, service *corev1.Service) (keys []client.ObjectKey) {
-	for _, slice := range s.slicesOf(ctx, service) {
-		keys = append(keys, client.ObjectKeyFromObject(&slice))
-	}
-	return keys
-}
-
-// copiedSlices may each hold, or have been refused, the address of a pod.
-func (s *syncer) copiedSlices(ctx context.Context, _ *corev1.Pod) (keys []client.ObjectKey) {
-	var list discoveryv1.EndpointSliceList
-	_ = s.host.List(ctx, &list, client.MatchingLabels{translate.KindLabel: "EndpointSlice"}, client.UnsafeDisableDeepCopy) // As in slicesOf.
-	for i := range list.Items {
-		key, _ := translate.Original(&list.Items[i])
-		keys = append(keys, key)
-	}
-	return keys
+	return hosted.Spec.ClusterIP, nil
 }

@@ -3,6 +3,8 @@ package syncer
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"reflect"
 	"strings"
 	"time"
 
@@ -10,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,12 +30,18 @@ const refusalPause = 10 * time.Second
 // copy.
 type syncer struct {
 	translate.Translator
+	*viewer
 	tenant, host side
+	// metrics is the host's.
+	metrics metricsclient.MetricsV1beta1Interface
+	// unserved are the optional kinds that the stack does without.
+	unserved sets.Set[reflect.Type]
 	// recorder writes to the tenant.
 	recorder events.EventRecorder
 	// nameserver is the address of the syncer's Service, apiHost the name of the stack's, and owner the namespace's UID.
-	nameserver, apiHost string
-	owner               types.UID
+	nameserver netip.Addr
+	apiHost    string
+	owner      types.UID
 }
 
 // A side is one of the two APIs. Its Client reads from the cache.
@@ -57,6 +67,9 @@ func get[T any, O object[T]](ctx context.Context, from client.Reader, key client
 	}
 	return found, nil
 }
+
+// serves says whether the stack has a kind.
+func (s *syncer) serves(kind client.Object) bool { return !s.unserved.Has(reflect.TypeOf(kind)) }
 
 func (s *syncer) hostKey(own client.ObjectKey) client.ObjectKey {
 	return client.ObjectKey{Namespace: s.Namespace, Name: translate.Name(own.Namespace, own.Name)}
@@ -86,11 +99,15 @@ func terminating(object client.Object) bool { return object.GetDeletionTimestamp
 
 // remove deletes an object, and never a successor that has taken its name.
 func (s side) remove(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
-	err := s.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...)
+	return client.IgnoreNotFound(ignoreConflict(s.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...)))
+}
+
+// ignoreConflict is for an object that is watched. The change that made the conflict brings about another pass.
+func ignoreConflict(err error) error {
 	if apierrors.IsConflict(err) {
 		return nil
 	}
-	return client.IgnoreNotFound(err)
+	return err
 }
 
 // update writes what edit changes in an object, if anything.
@@ -114,14 +131,29 @@ func patch[O client.Object](object O, edit func(O), send func(client.Patch) erro
 // refusal returns the tenant's version of an error that trying again at once will not cure, and records it as an
 // event. For any other error it returns "".
 func (s *syncer) refusal(own client.Object, err error) string {
-	_, ours := errors.AsType[*translate.Refusal](err)
-	if !ours && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+	if _, ours := errors.AsType[*translate.Refusal](err); !ours && !isRefused(err) {
 		return ""
 	}
 	message := s.Renamer(own).Replace(err.Error())
-	// An event takes 1,024 bytes.
-	s.recorder.Eventf(own, nil, corev1.EventTypeWarning, translate.Refused, "Sync", "%s", strings.ToValidUTF8(message[:min(len(message), 1000)], ""))
+	s.warn(own, translate.Refused, message)
 	return message
+}
+
+func isRefused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+func (s *syncer) warn(own client.Object, reason, message string) {
+	// An event takes 1,024 bytes.
+	s.recorder.Eventf(own, nil, corev1.EventTypeWarning, reason, "Sync", "%s", strings.ToValidUTF8(message[:min(len(message), 1000)], ""))
+}
+
+// soonest passes over a zero, which stands for never.
+func soonest(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 // outcome is the result of a pass that ended in err, which refusal has turned into a message or not.

@@ -14,29 +14,25 @@ import (
 )
 
 const (
-	// refreshAnnotation is on a Secret of tokens.
-	refreshAnnotation = "apistack.dev/refresh-at"
+	// refreshAnnotation and nodeAnnotation are on a Secret of tokens.
+	refreshAnnotation, nodeAnnotation = "apistack.dev/refresh-at", "apistack.dev/node"
 	// longestRefresh is within a kubelet's, on which the rotation of the signing key counts.
 	longestRefresh = 12 * time.Hour
 )
 
-func (s *syncer) tokensKey(pod client.ObjectKey) client.ObjectKey {
-	return client.ObjectKey{Namespace: s.Namespace, Name: translate.TokensName(pod.Namespace, pod.Name)}
-}
-
-// ensureTokens keeps a pod's service-account tokens in a Secret on the host, and replaces them at half their life.
-// It returns the time until then, or 0 if the pod has none.
+// ensureTokens keeps a pod's service-account tokens in a Secret on the host, and replaces them at half their life, or
+// once they can name the pod's node. It returns the time until then, or 0 if the pod has none.
 func (s *syncer) ensureTokens(ctx context.Context, own *corev1.Pod) (time.Duration, error) {
 	wanted := translate.Tokens(own)
 	if len(wanted) == 0 || ended(own) {
 		return 0, nil
 	}
-	key := s.tokensKey(client.ObjectKeyFromObject(own))
+	key := client.ObjectKey{Namespace: s.Namespace, Name: translate.TokensName(own.Namespace, own.Name)}
 	stored, err := s.secrets().read(ctx, s.host, key)
 	if err != nil {
 		return 0, err
 	}
-	if stored != nil && isCopy(stored, own) {
+	if stored != nil && isCopy(stored, own) && stored.Annotations[nodeAnnotation] == own.Spec.NodeName {
 		if at, err := time.Parse(time.RFC3339, stored.Annotations[refreshAnnotation]); err == nil && time.Now().Before(at) {
 			return time.Until(at), nil
 		}
@@ -53,6 +49,7 @@ func (s *syncer) ensureTokens(ctx context.Context, own *corev1.Pod) (time.Durati
 	}
 	refreshIn = max(refreshIn, refusalPause) // The clocks may differ.
 	secret.Name, secret.Annotations[refreshAnnotation] = key.Name, time.Now().Add(refreshIn).UTC().Format(time.RFC3339)
+	secret.Annotations[nodeAnnotation] = own.Spec.NodeName
 	return refreshIn, s.put(ctx, secret, stored != nil)
 }
 
@@ -68,12 +65,4 @@ func (s *syncer) requestToken(ctx context.Context, own *corev1.Pod, wanted *core
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: own.Namespace, Name: own.Spec.ServiceAccountName}}
 	err := s.tenant.SubResource("token").Create(ctx, account, request)
 	return request.Status, err
-}
-
-func (s *syncer) removeTokens(ctx context.Context, pod client.ObjectKey) error {
-	stored, err := s.secrets().read(ctx, s.host, s.tokensKey(pod))
-	if stored == nil {
-		return err
-	}
-	return s.host.remove(ctx, stored)
 }

@@ -3,21 +3,17 @@ package syncer
 import (
 	"context"
 	"errors"
-	"strings"
-	"time"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"apistack.dev/apistack/internal/programs/syncer/translate"
@@ -25,7 +21,7 @@ import (
 
 // The indexes of the caches.
 const (
-	// byAddress finds the host's running pods, and the tenant's Services.
+	// byAddress finds the host's running pods, the tenant's EndpointSlices, and the Services of either side.
 	byAddress = "address"
 	// byNode finds the pods of either side.
 	byNode = "node"
@@ -33,6 +29,10 @@ const (
 	byService = "service"
 	// bySubject finds the host's events, by the UID of their object.
 	bySubject = "subject"
+	// byCertificates finds, under "some", the tenant's pods that mount trust bundles or certificates.
+	byCertificates = "certificates"
+	// byVolume finds the tenant's claims.
+	byVolume = "volume"
 	// bySecret and byConfigMap find the tenant's objects that use one.
 	bySecret    = "Secret"
 	byConfigMap = "ConfigMap"
@@ -48,7 +48,12 @@ func indexBy[T any, O object[T]](ctx context.Context, on side, name string, valu
 // index also asks for all the caches that the servers read.
 func (s *syncer) index(ctx context.Context) error {
 	node := func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }
-	_, err := s.host.cache.GetInformer(ctx, &corev1.Service{})
+	clusterIPs := func(service *corev1.Service) []string { return service.Spec.ClusterIPs }
+	_, err := s.from.cache.GetInformer(ctx, &corev1.ConfigMap{})
+	for _, kind := range []client.Object{&networkingv1.ServiceCIDR{}, &corev1.Node{}} {
+		_, failure := s.tenant.cache.GetInformer(ctx, kind)
+		err = errors.Join(err, failure)
+	}
 	if s.Ingresses != nil {
 		err = errors.Join(err, indexBy(ctx, s.tenant, bySecret, secretsOfIngress))
 	}
@@ -58,7 +63,18 @@ func (s *syncer) index(ctx context.Context) error {
 		indexBy(ctx, s.tenant, byNode, node),
 		indexBy(ctx, s.host, byNode, node),
 		indexBy(ctx, s.host, byAddress, addressesOf),
-		indexBy(ctx, s.tenant, byAddress, func(service *corev1.Service) []string { return service.Spec.ClusterIPs }),
+		indexBy(ctx, s.host, byAddress, clusterIPs),
+		indexBy(ctx, s.tenant, byAddress, clusterIPs),
+		indexBy(ctx, s.tenant, byAddress, func(slice *discoveryv1.EndpointSlice) (addresses []string) {
+			for _, endpoint := range slice.Endpoints {
+				addresses = append(addresses, endpoint.Addresses...)
+			}
+			return addresses
+		}),
+		indexBy(ctx, s.tenant, byCertificates, func(pod *corev1.Pod) []string {
+			return slices.Repeat([]string{"some"}, len(translate.Certificates(pod)))
+		}),
+		indexBy(ctx, s.tenant, byVolume, func(claim *corev1.PersistentVolumeClaim) []string { return []string{claim.Spec.VolumeName} }),
 		indexBy(ctx, s.tenant, byService, func(slice *discoveryv1.EndpointSlice) []string {
 			return []string{slice.Labels[discoveryv1.LabelServiceName]}
 		}),
@@ -116,39 +132,23 @@ func used[O client.Object](names func(O) []string) func(context.Context, O) []cl
 	}
 }
 
-func (s *syncer) addControllers(manager ctrl.Manager) (err error) {
-	add := func(name string, sync reconcile.Func, sources ...source.Source) {
-		b := ctrl.NewControllerManagedBy(manager).Named(name).WithOptions(controller.Options{
-			// However long an API was away, work goes on soon after its return.
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, refusalPause),
-		})
-		for _, from := range sources {
-			b = b.WatchesRawSource(from)
-		}
-		err = errors.Join(err, b.Complete(sync))
-	}
-	addData := func(d data, users ...source.Source) {
-		add(strings.ToLower(d.kind), d.sync, append(users, on(s.tenant, d.meta(), itself), on(s.host, d.meta(), originals[*metav1.PartialObjectMetadata](d.kind)))...)
-	}
-	pod := &corev1.Pod{}
-	cameOrWent := predicate.TypedFuncs[*corev1.Pod]{UpdateFunc: func(event.TypedUpdateEvent[*corev1.Pod]) bool { return false }}
-	nodeOf := func(_ context.Context, pod *corev1.Pod) []client.ObjectKey {
-		return []client.ObjectKey{{Name: pod.Spec.NodeName}}
-	}
+// always maps any object to the same keys.
+func always[O client.Object](keys func(context.Context) []client.ObjectKey) func(context.Context, O) []client.ObjectKey {
+	return func(ctx context.Context, _ O) []client.ObjectKey { return keys(ctx) }
+}
 
-	add("pod", s.syncPod, append(pair[corev1.Pod](s, "Pod"), on(s.host, s.secrets().meta(), originals[*metav1.PartialObjectMetadata]("Pod")))...)
-	add("node", s.syncNode, on(s.tenant, &corev1.Node{}, itself), on(s.host, pod, nodeOf), on(s.tenant, pod, nodeOf, cameOrWent))
-	add("service", s.syncService, pair[corev1.Service](s, "Service")...)
-	add("endpointslice", s.syncSlice, append(pair[discoveryv1.EndpointSlice](s, "EndpointSlice"),
-		on(s.tenant, &corev1.Service{}, s.slicesOfService), on(s.host, pod, s.copiedSlices))...)
-	add("claim", s.syncClaim, append(pair[corev1.PersistentVolumeClaim](s, "PersistentVolumeClaim"), on(s.host, &corev1.Event{}, s.claimOfEvent))...)
-	add("event", s.syncEvent, on(s.host, &corev1.Event{}, itself))
-	addData(s.configMaps(), on(s.tenant, pod, used(translate.ConfigMaps), cameOrWent))
-	secretUsers := []source.Source{on(s.tenant, pod, used(translate.Secrets), cameOrWent)}
-	if s.Ingresses != nil {
-		add("ingress", s.syncIngress, pair[networkingv1.Ingress](s, "Ingress")...)
-		secretUsers = append(secretUsers, on(s.tenant, &networkingv1.Ingress{}, used(secretsOfIngress)))
-	}
-	addData(s.secrets(), secretUsers...)
-	return err
+// listed returns the keys of the tenant's objects that go in a list. A cache that has started does not fail.
+func (s *syncer) listed(ctx context.Context, list client.ObjectList, options ...client.ListOption) (keys []client.ObjectKey) {
+	_ = s.tenant.List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...)
+	_ = meta.EachListItem(list, func(item runtime.Object) error {
+		if object, ok := item.(client.Object); ok {
+			keys = append(keys, client.ObjectKeyFromObject(object))
+		}
+		return nil
+	})
+	return keys
+}
+
+func (s *syncer) tenantPods(ctx context.Context, options ...client.ListOption) []client.ObjectKey {
+	return s.listed(ctx, &corev1.PodList{}, options...)
 }

@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,8 +29,11 @@ func (n *nameserver) records(ctx context.Context, name string, labels []string) 
 		records := addressRecords(name, strings.ReplaceAll(labels[2], "-", "."), strings.ReplaceAll(labels[2], "-", ":"))
 		return records, len(labels) == 3 && len(records) > 0, nil
 	}
-	service, err := get[corev1.Service](ctx, n.tenant, client.ObjectKey{Namespace: labels[1], Name: labels[2]})
-	if service == nil {
+	key := client.ObjectKey{Namespace: labels[1], Name: labels[2]}
+	service, err := get[corev1.Service](ctx, n.tenant, key)
+	if service == nil && key == translate.API { // It is being replaced.
+		service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	} else if service == nil {
 		return nil, false, err
 	}
 	var records []dns.RR
@@ -53,11 +58,17 @@ func (n *nameserver) records(ctx context.Context, name string, labels []string) 
 	return records, len(records) > 0, err
 }
 
-// addresses are those on the host. A Service's address in the stack is only a name for it.
+// addresses are those on the host, even for a Service that has another in the stack.
 func (n *nameserver) addresses(ctx context.Context, service *corev1.Service) (addresses []string, _ error) {
-	switch {
+	switch imported := n.view(ctx).Import(client.ObjectKeyFromObject(service)); {
 	case translate.IsAPI(service):
 		return net.DefaultResolver.LookupHost(ctx, n.apiHost)
+	case imported != nil && translate.IsStandIn(service):
+		addresses, err := net.DefaultResolver.LookupHost(ctx, imported.Host)
+		if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
+			return nil, nil
+		}
+		return addresses, err
 	case service.Spec.ClusterIP == corev1.ClusterIPNone:
 		for _, endpoint := range n.endpoints(ctx, service) {
 			addresses = append(addresses, endpoint.address)
@@ -78,16 +89,23 @@ func (n *nameserver) endpoints(ctx context.Context, service *corev1.Service) (re
 	for _, slice := range n.slicesOf(ctx, service) {
 		for _, e := range slice.Endpoints {
 			if len(e.Addresses) > 0 && ptr.Deref(e.Conditions.Ready, true) {
-				dashed := strings.NewReplacer(".", "-", ":", "-").Replace(e.Addresses[0])
-				ready = append(ready, endpoint{ptr.Deref(e.Hostname, dashed), e.Addresses[0], slice.Ports})
+				ready = append(ready, endpoint{hostnameOf(e), e.Addresses[0], slice.Ports})
 			}
 		}
 	}
 	return ready
 }
 
+func hostnameOf(e discoveryv1.Endpoint) string {
+	return ptr.Deref(e.Hostname, strings.NewReplacer(".", "-", ":", "-").Replace(e.Addresses[0]))
+}
+
+func (n *nameserver) nameOf(service client.ObjectKey) string {
+	return dns.Fqdn(service.Name + "." + service.Namespace + ".svc." + n.Domain)
+}
+
 func (n *nameserver) portRecords(ctx context.Context, name string, service *corev1.Service, wanted func(string, corev1.Protocol) bool) (records []dns.RR) {
-	own := dns.Fqdn(service.Name + "." + service.Namespace + ".svc." + n.Domain)
+	own := n.nameOf(client.ObjectKeyFromObject(service))
 	add := func(target, portName string, protocol corev1.Protocol, port int32) {
 		if wanted(portName, protocol) {
 			records = append(records, &dns.SRV{Hdr: header(name, dns.TypeSRV), Weight: 1, Port: uint16(port), Target: target}) //nolint:gosec // The API checks ports.

@@ -3,6 +3,7 @@ package serverconfig
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,6 +36,7 @@ var longExponent = regexp.MustCompile(`[eE].?[0-9]{3}`)
 func HostQuota(spec v1alpha1.HostWorkloads) (corev1.ResourceList, field.ErrorList) {
 	quota := corev1.ResourceList{
 		corev1.ResourcePods: resource.MustParse("100"), corev1.ResourceServices: resource.MustParse("50"), corev1.ResourcePersistentVolumeClaims: resource.MustParse("20"),
+		corev1.ResourceServicesNodePorts: resource.MustParse("0"), corev1.ResourceServicesLoadBalancers: resource.MustParse("0"),
 	}
 	var errs field.ErrorList
 	for _, name := range slices.Sorted(maps.Keys(spec.Quota)) {
@@ -53,7 +55,8 @@ func HostQuota(spec v1alpha1.HostWorkloads) (corev1.ResourceList, field.ErrorLis
 	}
 	// All else that the syncer creates takes room in the host's etcd too.
 	for name, share := range map[corev1.ResourceName]int64{
-		"count/pods": 3 * quota.Pods().Value(), corev1.ResourceSecrets: 4 * quota.Pods().Value(), corev1.ResourceConfigMaps: 2 * quota.Pods().Value(),
+		"count/pods": 3 * quota.Pods().Value(), corev1.ResourceSecrets: 4 * quota.Pods().Value(), "count/poddisruptionbudgets.policy": quota.Pods().Value(),
+		corev1.ResourceConfigMaps:               2 * quota.Pods().Value(),
 		"count/endpointslices.discovery.k8s.io": 4 * new(quota[corev1.ResourceServices]).Value(),
 		"count/ingresses.networking.k8s.io":     new(quota[corev1.ResourceServices]).Value(),
 	} {
@@ -61,7 +64,25 @@ func HostQuota(spec v1alpha1.HostWorkloads) (corev1.ResourceList, field.ErrorLis
 			quota[name] = resource.MustParse(strconv.FormatInt(max(share, 1), 10)) // The host puts a ConfigMap in every namespace.
 		}
 	}
+	// The operator's view is not the tenant's to crowd out.
+	for _, name := range []corev1.ResourceName{corev1.ResourceConfigMaps, "count/configmaps"} {
+		if amount, limited := quota[name]; limited {
+			quota[name] = resource.MustParse(strconv.FormatInt(min(amount.Value(), math.MaxInt32)+1, 10))
+		}
+	}
 	return quota, errs
+}
+
+// ServiceTypes are those besides ClusterIP that a stack's quota has room for.
+func ServiceTypes(spec v1alpha1.HostWorkloads) (kinds []corev1.ServiceType) {
+	quota, _ := HostQuota(spec) // Preflight has refused its faults.
+	if !new(quota[corev1.ResourceServicesNodePorts]).IsZero() {
+		kinds = append(kinds, corev1.ServiceTypeNodePort)
+	}
+	if !new(quota[corev1.ResourceServicesLoadBalancers]).IsZero() {
+		kinds = append(kinds, corev1.ServiceTypeLoadBalancer)
+	}
+	return kinds
 }
 
 func (p *plan) onHost() bool { return p.spec.Workloads.Mode == v1alpha1.WorkloadsHost }
@@ -83,7 +104,14 @@ func (v *validator) checkHost() error {
 		for i, domain := range ingresses.Domains {
 			v.checkName(path.Child("domains").Index(i), domain, apivalidation.NameIsDNSSubdomain)
 		}
+		for i, key := range ingresses.AllowedAnnotations {
+			v.reject(apivalidation.ValidateAnnotations(map[string]string{key: ""}, path.Child("allowedAnnotations").Index(i)))
+			if domain, _, _ := strings.Cut(key, "/"); strings.HasSuffix("."+domain, ".apistack.dev") {
+				v.fault(path.Child("allowedAnnotations").Index(i), "%q is apistack's own", key)
+			}
+		}
 	}
+	v.checkHostServices(HostServices(spec), path.Child("services"))
 
 	if v.scratch.IPv6 && len(v.serviceCIDRs) > 0 && v.serviceCIDRs[0].Addr().Is4() {
 		v.warn(networkPath.Child("serviceCIDRs").Index(0), "%s is IPv4 and the management cluster is IPv6, so Services get no endpoints unless its pods have IPv4 too", v.serviceCIDRs[0])
@@ -91,6 +119,10 @@ func (v *validator) checkHost() error {
 
 	quota, errs := HostQuota(spec)
 	v.reject(errs)
+	if slices.Equal(ServiceTypes(spec), []corev1.ServiceType{corev1.ServiceTypeLoadBalancer}) {
+		v.warn(path.Child("quota").Key(string(corev1.ResourceServicesLoadBalancers)),
+			"each port of a load balancer counts against %s too, which is 0, unless its Service has allocateLoadBalancerNodePorts: false", corev1.ResourceServicesNodePorts)
+	}
 	// A limit stands in for a missing request.
 	defaults := ptr.Deref(spec.DefaultResources, v1alpha1.Resources{}).Requirements()
 	for _, name := range slices.Sorted(maps.Keys(quota)) {

@@ -21,7 +21,8 @@ type Manifest interface {
 }
 
 // Children lists what the operator keeps for a stack that is awake and settled, with its patches. It leaves out
-// Secrets, and the NetworkPolicy, which depends on the installation.
+// Secrets, and what depends on the installation or the cluster: the servers' NetworkPolicy, and in mode Host the view, and
+// the policies for node ports and imported Services.
 func (s Stack) Children(rollout Rollout, settings Settings) ([]Manifest, error) {
 	p := newPatcher(rollout.Revision)
 	return s.children(p, rollout, settings), p.err
@@ -33,7 +34,11 @@ func (s Stack) children(p *patcher, rollout Rollout, settings Settings) []Manife
 		patched(p, s.APIServerService(rollout.Backend, settings.Expose.Service)),
 	}
 	if rollout.Revision.Config.Host != nil {
-		all = slices.Concat(all, []Manifest{patched(p, s.SyncerDeployment(rollout)), patched(p, s.SyncerService())}, s.HostChildren(rollout.Revision, settings))
+		spec := HostSpec(rollout.Revision, settings)
+		all = slices.Concat(all, []Manifest{patched(p, s.SyncerDeployment(rollout)), patched(p, s.SyncerService())}, s.HostChildren(spec, settings.AllowedEgress, nil))
+		for _, alias := range s.ExportServices(spec) {
+			all = append(all, alias)
+		}
 	}
 	if budget := s.APIServerBudget(); budget != nil {
 		all = append(all, patched(p, budget))

@@ -2,22 +2,22 @@ package workload
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
-	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
-	networkingv1ac "k8s.io/client-go/applyconfigurations/networking/v1"
 	rbacv1ac "k8s.io/client-go/applyconfigurations/rbac/v1"
+	"k8s.io/metrics/pkg/apis/metrics"
 	podsecurity "k8s.io/pod-security-admission/api"
 	"k8s.io/utils/ptr"
 
 	"apistack.dev/apistack/api/v1alpha1"
-	"apistack.dev/apistack/internal/programs/syncer"
 	"apistack.dev/apistack/internal/programs/syncer/translate"
 	"apistack.dev/apistack/internal/render/serverconfig"
 )
@@ -35,26 +35,39 @@ func hosted[T child[T]](s Stack, object T) T {
 }
 
 // HostChildren are the WorkloadNamespace and what belongs to it, in an order that lets the syncer in only once its
-// limits stand.
-func (s Stack) HostChildren(revision *Revision, settings Settings) []Manifest {
-	spec := ptr.Deref(settings.Workloads.Host, v1alpha1.HostWorkloads{})
-	spec.Ingresses = revision.Config.Host.Ingresses
-	return []Manifest{
-		s.HostNamespace(spec), s.HostQuota(spec), s.HostLimits(spec), s.HostNetworkPolicy(spec, settings.AllowedEgress),
-		s.SyncerRole(spec), s.SyncerAccount(), s.SyncerRoleBinding(),
-	}
+// limits stand. imported are the Services of services.fromHost that exist.
+func (s Stack) HostChildren(spec v1alpha1.HostWorkloads, allowedEgress []string, imported []*corev1.Service) []Manifest {
+	return slices.Concat(
+		[]Manifest{s.HostNamespace(spec), s.HostQuota(spec), s.HostLimits(spec)}, s.HostPolicies(spec, allowedEgress, imported),
+		[]Manifest{s.SyncerRole(spec), s.SyncerAccount(), s.SyncerRoleBinding()})
 }
 
-// HostNamespace is the WorkloadNamespace. Its level is never below baseline, since a stack's users can edit the
-// settings that are stored.
-func (s Stack) HostNamespace(spec v1alpha1.HostWorkloads) *corev1ac.NamespaceApplyConfiguration {
-	level := podsecurity.LevelBaseline
-	if spec.PodSecurity == string(podsecurity.LevelRestricted) {
-		level = podsecurity.LevelRestricted
+// HostSpec is the one in force: the settings, with what the syncer of a revision is started with.
+func HostSpec(revision *Revision, settings Settings) v1alpha1.HostWorkloads {
+	spec, host := ptr.Deref(settings.Workloads.Host, v1alpha1.HostWorkloads{}), revision.Config.Host
+	spec.NodeSelector, spec.Tolerations, spec.Ingresses = host.NodeSelector, host.Tolerations, host.Ingresses
+	return spec
+}
+
+// PodSecurity is the level of the WorkloadNamespace. It goes by the installation again, since a stack's users can edit
+// the settings that are stored.
+func (s Stack) PodSecurity(spec v1alpha1.HostWorkloads) podsecurity.Level {
+	if level := podsecurity.Level(spec.PodSecurity); level == podsecurity.LevelRestricted || level == podsecurity.LevelPrivileged && s.platform.Privileged {
+		return level
 	}
+	return podsecurity.LevelBaseline
+}
+
+// HostView holds an encoded translate.View.
+func (s Stack) HostView(encoded []byte) *corev1ac.ConfigMapApplyConfiguration {
+	return hosted(s, corev1ac.ConfigMap(translate.ViewName, s.WorkloadNamespace())).WithBinaryData(map[string][]byte{translate.ViewKey: encoded})
+}
+
+// HostNamespace is the WorkloadNamespace.
+func (s Stack) HostNamespace(spec v1alpha1.HostWorkloads) *corev1ac.NamespaceApplyConfiguration {
 	return hosted(s, corev1ac.Namespace(s.WorkloadNamespace())).WithLabels(map[string]string{
 		"apistack.dev/stack-namespace": s.namespace,
-		podsecurity.EnforceLevelLabel:  string(level),
+		podsecurity.EnforceLevelLabel:  string(s.PodSecurity(spec)),
 	})
 }
 
@@ -79,28 +92,7 @@ func (s Stack) HostLimits(spec v1alpha1.HostWorkloads) *corev1ac.LimitRangeApply
 	return hosted(s, corev1ac.LimitRange(HostChildName, s.WorkloadNamespace())).WithSpec(corev1ac.LimitRangeSpec().WithLimits(defaults))
 }
 
-// HostNetworkPolicy lets the stack's pods reach each other, their API server, their DNS and what the API server may.
-func (s Stack) HostNetworkPolicy(spec v1alpha1.HostWorkloads, allowedEgress []string) *networkingv1ac.NetworkPolicyApplyConfiguration {
-	own := namespacePeer(s.WorkloadNamespace())
-	component := func(c Component) *networkingv1ac.NetworkPolicyPeerApplyConfiguration {
-		return namespacePeer(s.namespace).WithPodSelector(s.labelSelector(c))
-	}
-	callers := networkingv1ac.NetworkPolicyIngressRule().WithFrom(own, component(Syncer))
-	if spec.Ingresses != nil {
-		callers.WithFrom(namespacePeer(spec.Ingresses.ControllerNamespace))
-	}
-	return hosted(s, networkingv1ac.NetworkPolicy(HostChildName, s.WorkloadNamespace())).WithSpec(networkingv1ac.NetworkPolicySpec().
-		WithPodSelector(metav1ac.LabelSelector()).
-		WithPolicyTypes(networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress).
-		WithIngress(callers).
-		WithEgress(
-			networkingv1ac.NetworkPolicyEgressRule().WithTo(own),
-			networkingv1ac.NetworkPolicyEgressRule().WithTo(component(APIServer)).WithPorts(tcp(APIServerPort)),
-			networkingv1ac.NetworkPolicyEgressRule().WithTo(component(Syncer)).WithPorts(tcp(syncer.DNSPort), tcp(syncer.DNSPort).WithProtocol(corev1.ProtocolUDP)),
-			s.platform.outside(allowedEgress)))
-}
-
-// SyncerRole gives no way to loosen the namespace's limits: its labels, quota and policy are out of reach.
+// SyncerRole gives no way to loosen the namespace's limits: its labels, quota and policies are out of reach.
 func (s Stack) SyncerRole(spec v1alpha1.HostWorkloads) *rbacv1ac.RoleApplyConfiguration {
 	const keep = "get list watch create update patch delete"
 	may := func(verbs, group string, resources ...string) *rbacv1ac.PolicyRuleApplyConfiguration {
@@ -112,6 +104,10 @@ func (s Stack) SyncerRole(spec v1alpha1.HostWorkloads) *rbacv1ac.RoleApplyConfig
 		may(keep, discoveryv1.GroupName, "endpointslices"),
 		may("create", discoveryv1.GroupName, "endpointslices/restricted"), // On OpenShift, to name pods in one.
 		may("get create", "", "pods/log", "pods/exec", "pods/attach", "pods/portforward"),
+		may("patch", "", "pods/status", "pods/resize", "pods/ephemeralcontainers"),
+		may(keep, policyv1.GroupName, "poddisruptionbudgets"),
+		may("list watch", networkingv1.GroupName, "networkpolicies"),
+		may("list", metrics.GroupName, "pods"),
 		may("list watch create patch", "", "events"),
 		may("get create update", coordinationv1.GroupName, "leases"))
 	if spec.Ingresses != nil {

@@ -22,6 +22,11 @@ type Platform struct {
 	// namespaces from which NetworkPolicies let it, and read those of etcd.
 	Scraped  bool
 	Monitors *metav1.LabelSelector
+	// Domain is the cluster's, if it is known.
+	Domain string
+	// Privileged and RuntimeClasses are what the installation permits in mode Host.
+	Privileged     bool
+	RuntimeClasses []string
 }
 
 // Installation returns the file that tells API servers of the platform, or nil.

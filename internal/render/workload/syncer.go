@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/utils/ptr"
 
 	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/programs/syncer"
@@ -18,10 +19,25 @@ import (
 // SyncerDeployment runs the syncer of a stack in mode Host. It is the only pod with a token for the management
 // cluster, whose rights are those of SyncerRole.
 func (s Stack) SyncerDeployment(rollout Rollout) *appsv1ac.DeploymentApplyConfiguration {
+	// Some of the tenant's pods run the image too, as the patches leave it. They must not be lent a pull secret.
+	var lent Image
+	var pod corev1ac.PodSpecApplyConfiguration
+	if spec := patched(newPatcher(rollout.Revision), s.syncerDeployment(rollout, lent)).Spec; spec != nil && spec.Template != nil {
+		pod = ptr.Deref(spec.Template.Spec, pod)
+	}
+	for _, container := range pod.Containers {
+		if ptr.Deref(container.Name, "") == string(Syncer) && len(pod.ImagePullSecrets) == 0 {
+			lent = Image{Name: ptr.Deref(container.Image, ""), PullPolicy: ptr.Deref(container.ImagePullPolicy, "")}
+		}
+	}
+	return s.syncerDeployment(rollout, lent)
+}
+
+func (s Stack) syncerDeployment(rollout Rollout, lent Image) *appsv1ac.DeploymentApplyConfiguration {
 	config := rollout.Revision.Config
 	settings, _ := json.Marshal(syncer.Settings{ //nolint:errchkjson // It has been read from JSON.
 		Translator: translate.Translator{
-			Namespace: s.WorkloadNamespace(), Domain: config.ClusterDomain,
+			Namespace: s.WorkloadNamespace(), Domain: config.ClusterDomain, Image: lent.Name, PullPolicy: lent.PullPolicy,
 			NodeSelector: config.Host.NodeSelector, Tolerations: config.Host.Tolerations, Ingresses: config.Host.Ingresses,
 		},
 		PKIDir: pkiDir, OwnHost: s.Host(Syncer), APIHost: s.Host(APIServer), Elect: s.replicas > 1,

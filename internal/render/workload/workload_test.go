@@ -24,6 +24,7 @@ import (
 	"apistack.dev/apistack/internal/internet"
 	"apistack.dev/apistack/internal/pki"
 	"apistack.dev/apistack/internal/programs/etcd/dataid"
+	"apistack.dev/apistack/internal/programs/syncer"
 	"apistack.dev/apistack/internal/programs/transfer"
 	"apistack.dev/apistack/internal/render/serverconfig"
 )
@@ -70,7 +71,7 @@ func TestChildren(t *testing.T) {
 	})
 	host.Revision = newRevision(t, func(_ *Image, _ *v1alpha1.Pod, r *serverconfig.Result) { r.Config.Host = &serverconfig.Host{} })
 	var got strings.Builder
-	for _, child := range []runtime.ApplyConfiguration{
+	children := []runtime.ApplyConfiguration{
 		stored, s.Claim(0, resource.MustParse("4Gi"), nil), s.EtcdService(), s.EtcdSize(3), s.MemberService(0),
 		s.MemberStatefulSet(0, EtcdSettings{Image: revision.Image, Pod: revision.Pod, Quota: 2 << 30}),
 		s.APIServerService(own, v1alpha1.ExposedService{}), s.APIServerDeployment(rollout), s.DisruptionBudget(APIServer), s.ControllersDeployment(rollout),
@@ -80,9 +81,13 @@ func TestChildren(t *testing.T) {
 		s.WakeSlice(10000, discoveryv1.AddressTypeIPv4, []discoveryv1.EndpointSlice{{AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{
 			{Addresses: []string{"10.0.0.1"}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: "apistack-system", Name: "gateway", UID: "1"}},
 		}}}),
-		s.HostNetworkPolicy(limits, []string{"10.1.0.0/16"}), s.SyncerRole(limits), s.SyncerRoleBinding(),
-	} {
-		if policy, ok := child.(*networkingv1ac.NetworkPolicyApplyConfiguration); ok {
+		s.SyncerRole(limits), s.SyncerRoleBinding(),
+	}
+	for _, policy := range s.HostPolicies(limits, []string{"10.1.0.0/16"}, nil) {
+		children = append(children, policy)
+	}
+	for _, child := range children {
+		if policy, ok := child.(*networkingv1ac.NetworkPolicyApplyConfiguration); ok && len(policy.Spec.Egress) > 1 {
 			// The package internet has its own test of the public ranges.
 			outside := &policy.Spec.Egress[len(policy.Spec.Egress)-1]
 			outside.To = slices.Delete(outside.To, 1, len(internet.Ranges()))
@@ -106,6 +111,24 @@ func TestChildren(t *testing.T) {
 	}
 	if diff := cmp.Diff(string(want), got.String()); diff != "" {
 		t.Errorf("%s differs; run the test with -update if that is meant (-want +got):\n%s", golden, diff)
+	}
+}
+
+func TestTenantsPodsGetTheImageOnlyIfTheyCanPullIt(t *testing.T) {
+	for want, edit := range map[string]func(*Revision){
+		"apistack:1": func(*Revision) {},
+		"mirror/apistack:1": func(r *Revision) {
+			r.Patches = []v1alpha1.Patch{{Patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: demo-syncer}, spec: {template: {spec: {containers: [{name: syncer, image: 'mirror/apistack:1'}]}}}}"}}
+		},
+		"": func(r *Revision) { r.Image.PullSecrets = []string{"registry"} },
+	} {
+		revision := newRevision(t, func(_ *Image, _ *v1alpha1.Pod, r *serverconfig.Result) { r.Config.Host = &serverconfig.Host{} })
+		edit(revision)
+		var settings syncer.Settings
+		err := yaml.Unmarshal([]byte(named("demo").SyncerDeployment(Rollout{Revision: revision}).Spec.Template.Spec.Containers[0].Args[0]), &settings)
+		if err != nil || settings.Image != want {
+			t.Errorf("got %q and %v, want %q", settings.Image, err, want)
+		}
 	}
 }
 

@@ -12,11 +12,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/kubernetes/pkg/auth/nodeidentifier"
 	"k8s.io/kubernetes/pkg/controller/certificates/rootcacertpublisher"
 )
+
+// StandInLabel marks the Nodes that stand for the management cluster's. One counts only while it has a pod.
+const StandInLabel = "apistack.dev/host-node"
 
 // A Taker makes one server's Report. The zero value has seen no kubelet.
 type Taker struct {
@@ -68,9 +72,10 @@ func (t *Taker) Take(ctx context.Context, core corev1client.CoreV1Interface) (Re
 }
 
 func (t *Taker) count(nodes []corev1.Node, pods []corev1.Pod) Report {
-	trust, tokens := map[string]Pod{}, map[string]Pod{}
+	trust, tokens, used := map[string]Pod{}, map[string]Pod{}, sets.New[string]()
 	for i := range pods {
 		pod := &pods[i]
+		used.Insert(pod.Spec.NodeName)
 		note := func(oldest map[string]Pod, since time.Time) {
 			if known, ok := oldest[pod.Spec.NodeName]; !ok || since.Before(known.Since) {
 				oldest[pod.Spec.NodeName] = Pod{pod.Namespace + "/" + pod.Name, since}
@@ -90,6 +95,9 @@ func (t *Taker) count(nodes []corev1.Node, pods []corev1.Pod) Report {
 	remaining := map[string]call{}
 	for i := range nodes {
 		name := nodes[i].Name
+		if nodes[i].Labels[StandInLabel] != "" && !used.Has(name) {
+			continue
+		}
 		node := Node{
 			Name: name, Created: nodes[i].CreationTimestamp.Time, OldestTrust: trust[name], OldestToken: tokens[name],
 			// A node may write anything in these.

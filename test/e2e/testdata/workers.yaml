@@ -1,5 +1,6 @@
 # The chart's values on the cluster with workers.
 replicas: 2
+hostMode: {drainGrace: 20s}
 networkPolicies: {enabled: true}
 gateway:
   domain: stacks.test

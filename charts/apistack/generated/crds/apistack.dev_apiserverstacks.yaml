@@ -2210,6 +2210,16 @@ spec:
                       ingresses:
                         description: ingresses has the host serve the stack's Ingresses.
                         properties:
+                          allowedAnnotations:
+                            description: |-
+                              allowedAnnotations are the keys of those that reach the host. List none that makes its controller run code, or
+                              that names another of the host's objects.
+                            items:
+                              maxLength: 317
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
                           className:
                             description: className is the host's IngressClass for
                               all of them.
@@ -2243,11 +2253,13 @@ spec:
                         maxProperties: 64
                         type: object
                       podSecurity:
-                        description: 'podSecurity is the level that the host enforces
-                          on them: baseline, the default, or restricted.'
+                        description: |-
+                          podSecurity is the level that the host enforces on them: baseline, the default; restricted; or privileged, which
+                          is root on the host's nodes, and needs the chart's hostMode.allowPrivileged.
                         enum:
                         - baseline
                         - restricted
+                        - privileged
                         type: string
                       quota:
                         additionalProperties:
@@ -2257,8 +2269,59 @@ spec:
                           x-kubernetes-int-or-string: true
                         description: |-
                           quota bounds them together, with the keys of a ResourceQuota's spec.hard. Unless it names them, there may be
-                          100 pods, 50 services and 20 persistentvolumeclaims, and other objects in proportion.
+                          100 pods, 50 services and 20 persistentvolumeclaims, other objects in proportion, and no services.nodeports
+                          or services.loadbalancers.
                         maxProperties: 64
+                        type: object
+                      services:
+                        description: services lets Services be reached by name from
+                          the other side.
+                        properties:
+                          fromHost:
+                            description: fromHost are Services in the stack's namespace.
+                              Each has a name there, and appears in the stack as NAMESPACE/NAME.
+                            items:
+                              description: A ServiceMapping gives a Service a name
+                                on the other side.
+                              properties:
+                                as:
+                                  description: as is its name on the other side.
+                                  maxLength: 127
+                                  type: string
+                                name:
+                                  description: name is the Service's own.
+                                  maxLength: 127
+                                  type: string
+                              required:
+                              - as
+                              - name
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          toHost:
+                            description: toHost are Services in the stack. Each is
+                              named NAMESPACE/NAME, and appears in the stack's namespace
+                              as a name.
+                            items:
+                              description: A ServiceMapping gives a Service a name
+                                on the other side.
+                              properties:
+                                as:
+                                  description: as is its name on the other side.
+                                  maxLength: 127
+                                  type: string
+                                name:
+                                  description: name is the Service's own.
+                                  maxLength: 127
+                                  type: string
+                              required:
+                              - as
+                              - name
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
                         type: object
                       tolerations:
                         description: tolerations are those of every new pod. The pod's
@@ -2307,7 +2370,7 @@ spec:
                   mode:
                     description: |-
                       mode is None, the default, for an API without running pods; Nodes for machines that join the stack; or Host
-                      for pods that run on the management cluster. A mode cannot be left while the stack has nodes, or volumes on the host.
+                      for pods that run on the management cluster. A mode cannot be left while the stack has machines, or pods or volumes on the host.
                     enum:
                     - None
                     - Nodes

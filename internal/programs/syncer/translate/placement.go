@@ -23,8 +23,12 @@ func (c *podCopy) place(own *corev1.PodSpec) {
 	spec.Affinity = &affinity
 	c.nodeAffinity(ptr.Deref(affinity.NodeAffinity, corev1.NodeAffinity{}))
 	if own.NodeName != "" {
-		// As nodeName, it would bypass the scheduler, and with that the host's taints.
 		c.checkNodes(specPath.Child("nodeName"), own.NodeName)
+	}
+	if c.Host.Privileged() && c.Host.Node(own.NodeName) != nil {
+		spec.NodeName = own.NodeName
+	} else if own.NodeName != "" {
+		// As nodeName, it would bypass the scheduler, and with that the host's taints.
 		affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{own.NodeName}}},
 		}}}}
@@ -44,8 +48,8 @@ func (c *podCopy) place(own *corev1.PodSpec) {
 
 func (c *podCopy) checkNodes(path *field.Path, names ...string) {
 	for _, name := range names {
-		if !c.Nodes.Has(name) {
-			c.forbid(path, "%q is not a node that runs a pod of this cluster", name)
+		if c.HasNode == nil || !c.HasNode(name) {
+			c.forbid(path, "%q is not a node of this cluster", name)
 		}
 	}
 }

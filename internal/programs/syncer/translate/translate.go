@@ -28,6 +28,14 @@ import (
 const (
 	// KindLabel holds the kind of the tenant's object.
 	KindLabel = prefix + "kind"
+	// The stack's NetworkPolicies select pods by these. A pod is exposed by a node port or a load balancer, exported by
+	// services.toHost, and isolated by a policy of the tenant's.
+	ExposedLabel         = prefix + "exposed"
+	ExportedLabel        = prefix + "exported"
+	IngressIsolatedLabel = prefix + "ingress-isolated"
+	EgressIsolatedLabel  = prefix + "egress-isolated"
+	// OverdueLabel is the operator's. It takes a pod out of all disruption budgets.
+	OverdueLabel = "apistack.dev/drain-overdue"
 
 	prefix              = "tenant.apistack.dev/"
 	namespaceLabel      = prefix + "namespace"
@@ -49,6 +57,9 @@ type Translator struct {
 	NodeSelector map[string]string       `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration     `json:"tolerations,omitempty"`
 	Ingresses    *v1alpha1.HostIngresses `json:"ingresses,omitempty"`
+	// Image is apistack's, if the tenant's pods can pull it.
+	Image      string            `json:"image,omitempty"`
+	PullPolicy corev1.PullPolicy `json:"pullPolicy,omitempty"`
 }
 
 // Name is that of the copy of an object.
@@ -57,8 +68,29 @@ func Name(namespace, name string) string {
 	return readable[:min(len(readable), maxReadable)] + "-" + digest(namespace+"/"+name)
 }
 
+// reference is Name for what one object says of another. That can be any text, and must not give the names below.
+func reference(namespace, name string) string {
+	if strings.Contains(name, "/") {
+		name += "/"
+	}
+	return Name(namespace, name)
+}
+
 // TokensName is that of the Secret with a pod's service-account tokens. No object has a slash in its name.
 func TokensName(namespace, pod string) string { return Name(namespace, pod+"/-tokens") }
+
+// CertificatesName is that of the Secret with a pod's trust bundles and certificates.
+func CertificatesName(namespace, pod string) string { return Name(namespace, pod+"/-certificates") }
+
+// DomainOf finds the cluster's domain among a pod's search domains. It is empty elsewhere.
+func DomainOf(searches []string) string {
+	for _, search := range searches {
+		if domain, ok := strings.CutPrefix(search, "svc."); ok {
+			return strings.TrimSuffix(domain, ".")
+		}
+	}
+	return ""
+}
 
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -76,6 +108,14 @@ func labelsIn(namespace string, own map[string]string) map[string]string {
 	return translated
 }
 
+// PodsIn selects the copies of the pods in one of the tenant's namespaces, or in all.
+func PodsIn(namespace string) labels.Set {
+	if namespace == metav1.NamespaceAll {
+		return labels.Set{KindLabel: "Pod"}
+	}
+	return labels.Set{KindLabel: "Pod", namespaceLabel: namespace}
+}
+
 // Meta is that of the copy of an object of a kind.
 func (t Translator) Meta(kind string, own metav1.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
@@ -84,6 +124,11 @@ func (t Translator) Meta(kind string, own metav1.Object) metav1.ObjectMeta {
 		Labels:      map[string]string{KindLabel: kind, namespaceLabel: own.GetNamespace()},
 		Annotations: map[string]string{originalAnnotation: own.GetNamespace() + "/" + own.GetName(), originUIDAnnotation: string(own.GetUID())},
 	}
+}
+
+// showToOperator gives an object the label without which the operator does not watch it.
+func showToOperator(hosted metav1.Object) {
+	hosted.GetLabels()["app.kubernetes.io/managed-by"] = "apistack"
 }
 
 // Original names the tenant's object that a copy was made from. Its name is empty for what is no copy.
@@ -108,7 +153,10 @@ func (t Translator) Renamer(own metav1.Object) *strings.Replacer {
 	pairs := []string{t.Namespace, namespace}
 	if pod, ok := own.(*corev1.Pod); ok {
 		names = slices.Concat(names, Secrets(pod), ConfigMaps(pod), claims(pod))
-		pairs = append(pairs, TokensName(namespace, pod.Name), "service-account tokens")
+		pairs = append(pairs, TokensName(namespace, pod.Name), "service-account tokens", CertificatesName(namespace, pod.Name), "certificates")
+		for _, gate := range pod.Spec.ReadinessGates {
+			pairs = append(pairs, string(gateType(gate.ConditionType)), string(gate.ConditionType))
+		}
 	}
 	for _, name := range names {
 		pairs = append(pairs, Name(namespace, name), name)

@@ -34,7 +34,7 @@ func parse[T any](t *testing.T, spec string) *T {
 
 func copyOfPod(t *testing.T, spec string) (*corev1.Pod, error) {
 	t.Helper()
-	return translator.Pod(parse[corev1.Pod](t, spec), Surroundings{Nameserver: "10.96.0.53", Nodes: sets.New("ours")})
+	return translator.Pod(parse[corev1.Pod](t, spec), Surroundings{Nameserver: "10.96.0.53", HasNode: func(name string) bool { return name == "ours" }})
 }
 
 // A change to these names would orphan every volume.
@@ -46,7 +46,7 @@ func TestNamesLast(t *testing.T) {
 
 func TestNamesAreValidAndDistinct(t *testing.T) {
 	long := strings.Repeat("a", 252)
-	names := []string{TokensName("a", "b")}
+	names := []string{TokensName("a", "b"), CertificatesName("a", "b"), PolicyName("a", "b"), ViewName}
 	for _, pair := range [][2]string{
 		{"a", "b"}, {"a", "b-tokens"}, {"a-b", "c"}, {"b", "c-a"}, {"a", "b.c"}, {"a", "bc"}, {"1", "2"}, {"1", "3"},
 		{"a", long + "x"}, {"a", long + "y"}, {"a", "../../Other"}, {"a", ""},
@@ -77,7 +77,10 @@ func TestNoNameOfTheTenantsReachesTheHost(t *testing.T) {
     - {name: a, secret: {secretName: chosen}}
     - {name: b, configMap: {name: chosen}}
     - {name: c, persistentVolumeClaim: {claimName: chosen}}
-    - {name: d, projected: {sources: [{secret: {name: chosen}}, {configMap: {name: chosen}}, {serviceAccountToken: {audience: chosen, path: token}}]}}`)
+    - {name: d, projected: {sources: [{secret: {name: chosen}}, {configMap: {name: chosen}}, {serviceAccountToken: {audience: chosen, path: token}}]}}
+    - {name: e, projected: {sources: [{clusterTrustBundle: {name: chosen, path: a}}, {podCertificate: {signerName: chosen, keyPath: b}}]}}
+  readinessGates: [{conditionType: chosen}]
+  ephemeralContainers: [{name: c, envFrom: [{secretRef: {name: chosen}}]}]`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,13 +88,13 @@ func TestNoNameOfTheTenantsReachesTheHost(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, leak := range []string{`"chosen"`, `"app"`, `"note"`, `"serviceAccountToken"`} {
+	for _, leak := range []string{`"chosen"`, `"app"`, `"note"`, `"serviceAccountToken"`, `"clusterTrustBundle"`, `"podCertificate"`} {
 		if strings.Contains(string(text), leak) {
 			t.Errorf("the copy holds %s: %s", leak, text)
 		}
 	}
-	if got := strings.Count(string(text), Name("shop", "chosen")); got != 11 {
-		t.Errorf("the copy has %d translated references, want 11: %s", got, text)
+	if got := strings.Count(string(text), Name("shop", "chosen")); got != 12 {
+		t.Errorf("the copy has %d translated references, want 12: %s", got, text)
 	}
 }
 
@@ -118,7 +121,7 @@ func TestRefusals(t *testing.T) {
 		{pod, "{volumes: [{name: a, hostPath: {path: /}}]}", "spec.volumes[0].hostPath"},
 		{pod, "{volumes: [{name: a, nfs: {server: theirs, path: /}}]}", "spec.volumes[0]"},
 		{pod, "{volumes: [{name: a, csi: {driver: secrets}}]}", "spec.volumes[0]"},
-		{pod, "{volumes: [{name: a, projected: {sources: [{podCertificate: {signerName: host}}]}}]}", "spec.volumes[0].projected.sources[0]"},
+		{pod, "{volumes: [{name: a, projected: {sources: [{}]}}]}", "spec.volumes[0].projected.sources[0]"},
 		{pod, "{containers: [{name: a, livenessProbe: {httpGet: {host: 10.0.0.1, port: 80}}}]}", "spec.containers[0]"},
 		{pod, "{containers: [{name: a, lifecycle: {preStop: {httpGet: {host: 10.0.0.1, port: 80}}}}]}", "spec.containers[0]"},
 		{claim, "{storageClassName: fast}", ""},
@@ -146,7 +149,7 @@ func TestTheOwnersPlacementWins(t *testing.T) {
 }
 
 func TestServiceSelectsOnlyItsOwnNamespace(t *testing.T) {
-	service, _ := translator.Service(parse[corev1.Service](t, "{selector: {app: web}}"))
+	service, _ := translator.Service(parse[corev1.Service](t, "{selector: {app: web}}"), View{})
 	for namespace, want := range map[string]bool{"shop": true, "bank": false} {
 		pod := parse[corev1.Pod](t, "{}")
 		pod.Namespace, pod.Labels[namespaceLabel] = namespace, "shop"

@@ -1001,7 +1001,7 @@ spec:
       automountServiceAccountToken: true
       containers:
       - args:
-        - '{"namespace":"demo-tenants-e398895b393d2c41dcf1","domain":"","pkiDir":"/etc/apistack/pki","ownHost":"demo-syncer.tenants.svc","apiHost":"demo-apiserver.tenants.svc"}'
+        - '{"namespace":"demo-tenants-e398895b393d2c41dcf1","domain":"","image":"apistack:1","pkiDir":"/etc/apistack/pki","ownHost":"demo-syncer.tenants.svc","apiHost":"demo-apiserver.tenants.svc"}'
         command:
         - /apistack
         - syncer
@@ -1151,14 +1151,17 @@ metadata:
   namespace: demo-tenants-e398895b393d2c41dcf1
 spec:
   hard:
-    configmaps: "200"
+    configmaps: "201"
     count/endpointslices.discovery.k8s.io: "200"
     count/ingresses.networking.k8s.io: "50"
+    count/poddisruptionbudgets.policy: "100"
     count/pods: "300"
     persistentvolumeclaims: "20"
     pods: "100"
     secrets: "400"
     services: "50"
+    services.loadbalancers: "0"
+    services.nodeports: "0"
 ---
 apiVersion: v1
 kind: LimitRange
@@ -1364,78 +1367,6 @@ ports:
   port: 10000
   protocol: TCP
 ---
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  annotations:
-    apistack.dev/stack: demo
-  labels:
-    app.kubernetes.io/component: syncer
-    app.kubernetes.io/instance: demo
-    app.kubernetes.io/managed-by: apistack
-    app.kubernetes.io/name: apiserverstack
-  name: apistack
-  namespace: demo-tenants-e398895b393d2c41dcf1
-spec:
-  egress:
-  - to:
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: demo-tenants-e398895b393d2c41dcf1
-  - ports:
-    - port: 6443
-      protocol: TCP
-    to:
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: tenants
-      podSelector:
-        matchLabels:
-          app.kubernetes.io/component: apiserver
-          app.kubernetes.io/instance: demo
-          app.kubernetes.io/managed-by: apistack
-          app.kubernetes.io/name: apiserverstack
-  - ports:
-    - port: 5353
-      protocol: TCP
-    - port: 5353
-      protocol: UDP
-    to:
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: tenants
-      podSelector:
-        matchLabels:
-          app.kubernetes.io/component: syncer
-          app.kubernetes.io/instance: demo
-          app.kubernetes.io/managed-by: apistack
-          app.kubernetes.io/name: apiserverstack
-  - to:
-    - ipBlock:
-        cidr: 1.0.0.0/8
-    - ipBlock:
-        cidr: 64:ff9b::/96
-    - ipBlock:
-        cidr: 10.1.0.0/16
-  ingress:
-  - from:
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: demo-tenants-e398895b393d2c41dcf1
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: tenants
-      podSelector:
-        matchLabels:
-          app.kubernetes.io/component: syncer
-          app.kubernetes.io/instance: demo
-          app.kubernetes.io/managed-by: apistack
-          app.kubernetes.io/name: apiserverstack
-  podSelector: {}
-  policyTypes:
-  - Ingress
-  - Egress
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -1502,6 +1433,39 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods/status
+  - pods/resize
+  - pods/ephemeralcontainers
+  verbs:
+  - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
   - events
   verbs:
   - list
@@ -1537,3 +1501,118 @@ subjects:
 - kind: ServiceAccount
   name: demo-syncer
   namespace: tenants
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  annotations:
+    apistack.dev/stack: demo
+  labels:
+    app.kubernetes.io/component: syncer
+    app.kubernetes.io/instance: demo
+    app.kubernetes.io/managed-by: apistack
+    app.kubernetes.io/name: apiserverstack
+  name: apistack-ingress
+  namespace: demo-tenants-e398895b393d2c41dcf1
+spec:
+  ingress:
+  - from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: demo-tenants-e398895b393d2c41dcf1
+  podSelector:
+    matchExpressions:
+    - key: tenant.apistack.dev/ingress-isolated
+      operator: DoesNotExist
+  policyTypes:
+  - Ingress
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  annotations:
+    apistack.dev/stack: demo
+  labels:
+    app.kubernetes.io/component: syncer
+    app.kubernetes.io/instance: demo
+    app.kubernetes.io/managed-by: apistack
+    app.kubernetes.io/name: apiserverstack
+  name: apistack-egress
+  namespace: demo-tenants-e398895b393d2c41dcf1
+spec:
+  egress:
+  - to:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: demo-tenants-e398895b393d2c41dcf1
+  - ports:
+    - port: 6443
+      protocol: TCP
+    to:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: tenants
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/component: apiserver
+          app.kubernetes.io/instance: demo
+          app.kubernetes.io/managed-by: apistack
+          app.kubernetes.io/name: apiserverstack
+  - to:
+    - ipBlock:
+        cidr: 1.0.0.0/8
+    - ipBlock:
+        cidr: 64:ff9b::/96
+    - ipBlock:
+        cidr: 10.1.0.0/16
+  podSelector:
+    matchExpressions:
+    - key: tenant.apistack.dev/egress-isolated
+      operator: DoesNotExist
+  policyTypes:
+  - Egress
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  annotations:
+    apistack.dev/stack: demo
+  labels:
+    app.kubernetes.io/component: syncer
+    app.kubernetes.io/instance: demo
+    app.kubernetes.io/managed-by: apistack
+    app.kubernetes.io/name: apiserverstack
+  name: apistack
+  namespace: demo-tenants-e398895b393d2c41dcf1
+spec:
+  egress:
+  - ports:
+    - port: 5353
+      protocol: TCP
+    - port: 5353
+      protocol: UDP
+    to:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: tenants
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/component: syncer
+          app.kubernetes.io/instance: demo
+          app.kubernetes.io/managed-by: apistack
+          app.kubernetes.io/name: apiserverstack
+  ingress:
+  - from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: tenants
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/component: syncer
+          app.kubernetes.io/instance: demo
+          app.kubernetes.io/managed-by: apistack
+          app.kubernetes.io/name: apiserverstack
+  podSelector: {}
+  policyTypes:
+  - Ingress
+  - Egress
