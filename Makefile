@@ -47,7 +47,7 @@ SPECS ?= 200
 RESTARTS ?= 200
 DURATION ?= 20m
 ROUNDS ?= 5
-MEASURES ?= start,memory,load,pair,backup,gateway,cluster,host,sleep,fleet
+MEASURES ?= start,memory,load,pair,backup,gateway,cluster,host,pods,sleep,fleet
 
 ##@ Build
 
@@ -120,7 +120,7 @@ soak: ## Keep clients busy through faults for DURATION (20m), on three nodes, an
 	@E2E_FLAGS="-seed=$(SEED) -duration=$(DURATION) $${E2E_FLAGS-}" hack/e2e.sh soak
 
 .PHONY: ecosystem
-ecosystem: ## Use the operator with the real Flux, Argo CD, Traefik and Prometheus.
+ecosystem: ## Use the operator with the real Flux, Argo CD, Traefik, Prometheus and metrics-server.
 	@hack/e2e.sh ecosystem
 
 .PHONY: handover
@@ -138,12 +138,12 @@ restarts: ## Restart a lone etcd member RESTARTS (200) times while every core is
 	go test -vet=off -count=1 -timeout=0 ./internal/programs/etcd -run TestLoneMemberRestarts -restarts=$(RESTARTS)
 
 .PHONY: conformance
-conformance: bin/apistack bin/kubectl bin/conformance.test ## Run upstream's API machinery conformance specs against a stack.
-	hack/conformance.sh
+conformance: bin/apistack bin/kubectl bin/conformance.test ## Run upstream's API machinery conformance specs against a stack. With MODE=Host or Nodes, run them all.
+	$(if $(MODE),@hack/e2e.sh conformance "$(MODE)",hack/conformance.sh)
 
 .PHONY: conformance-nodes
 conformance-nodes: ## Run upstream's whole conformance suite against a stack with two machines.
-	@hack/e2e.sh conformance
+	@hack/e2e.sh conformance Nodes
 
 .PHONY: bench
 bench: $(addprefix bin/,bench apistack etcd kubectl kube-apiserver kube-controller-manager tuned-apiserver) ## Measure apistack beside the stock programs (Linux). ROUNDS and MEASURES narrow it.
@@ -176,7 +176,7 @@ compat-record: bin/compat ## Record the commands and flags of the last release, 
 cluster-programs: $(KUBE_PROGRAMS) bin/etcd bin/coredns $(if $(filter-out 1,$(NODES)),bin/cloud bin/kube-router)
 tenant-programs: bin/tenant bin/sample-apiserver
 conformance-programs: $(addprefix bin/,conformance.test ginkgo agnhost nnp etcd)
-ecosystem-programs: bin/source-controller bin/kustomize-controller bin/argocd
+ecosystem-programs: bin/source-controller bin/kustomize-controller bin/argocd bin/metrics-server
 	@hack/ecosystem.sh
 
 bin/apistack bin/%/apistack: GO_LDFLAGS += -X main.version=v$(VERSION)
@@ -228,6 +228,12 @@ bin/cloud: FORCE
 
 bin/source-controller bin/kustomize-controller: FORCE
 	@hack/go-build.sh hack/flux github.com/fluxcd/$(@F) $@
+
+bin/metrics-server: FORCE
+	@hack/go-build.sh hack/metrics-server sigs.k8s.io/metrics-server/cmd/metrics-server $@
+
+bin/kwok: FORCE
+	@hack/go-build.sh hack/kwok sigs.k8s.io/kwok/cmd/kwok $@
 
 bin/argocd: FORCE
 	@hack/go-build.sh hack/argocd . $@

@@ -9,7 +9,7 @@ rounds=$1 measures=$2
 
 chosen() { tr , '\n' <<<"$measures" | sed -En "$1" | paste -sd , -; }
 
-others=$(chosen '/^(gateway|cluster|host|sleep|fleet)$/!p')
+others=$(chosen '/^(gateway|cluster|host|pods|sleep|fleet)$/!p')
 [[ -z $others ]] || bin/bench -rounds="$rounds" -measures="$others"
 
 if [[ -n $(chosen '/^gateway$/p') ]]; then
@@ -24,7 +24,7 @@ if [[ -n $(chosen '/^gateway$/p') ]]; then
   fi
 fi
 
-on_cluster=$(chosen '/^(cluster|host|sleep|fleet)$/p')
+on_cluster=$(chosen '/^(cluster|host|pods|sleep|fleet)$/p')
 [[ -n $on_cluster ]] || exit 0
 if ((EUID != 0)); then
   echo 'bench: leaving out the measures on the test cluster, which need root' >&2
@@ -33,6 +33,13 @@ fi
 
 "$SCRIPTS/check.sh"
 make --no-print-directory image bin/helm IMG= >&2
+if [[ -n $(chosen '/^pods$/p') ]]; then
+  make --no-print-directory bin/kwok >&2
+  stages=$(go -C hack/kwok list -m -f '{{.Dir}}' sigs.k8s.io/kwok)/kustomize/stage
+  for stage in node/fast/node-initialize node/heartbeat-with-lease/node-heartbeat-with-lease pod/fast/pod-{ready,delete}; do
+    cat "$stages/$stage.yaml" - <<<---
+  done >bin/kwok.yaml
+fi
 node_pid >/dev/null || trap '"$SCRIPTS/down.sh" >&2' EXIT
 make --no-print-directory cluster >&2
 APISTACK_IMAGE=$("$SCRIPTS/load.sh" dist/apistack-image.tar)

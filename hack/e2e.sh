@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: e2e.sh [workers | soak | ecosystem | conformance]
+# Usage: e2e.sh [workers | soak | ecosystem | conformance MODE]
 # Runs one suite of test/e2e inside a test cluster of its shape. A cluster that was already up is used and left; otherwise
 # none remains.
 set -euo pipefail
@@ -27,12 +27,17 @@ case $suite in
     build ecosystem-programs
     ;;
   conformance)
-    export NODES=2 IP_FAMILY=IPv4
+    case ${2-} in
+      Nodes) export NODES=2 IP_FAMILY=IPv4 ;;
+      Host) export NODES=3 IP_FAMILY=IPv4 ;;
+      *) fail "MODE is \"${2-}\"; give Host or Nodes." ;;
+    esac
+    suite+=$2
     build conformance-programs
     "$SCRIPTS/packages.sh" dig:bind9-dnsutils nc:netcat-openbsd curl:curl
     "$SCRIPTS/conformance-images.sh" bin/conformance-images
     ;;
-  *) fail "Usage: $0 [workers | soak | ecosystem | conformance]" ;;
+  *) fail "Usage: $0 [workers | soak | ecosystem | conformance MODE]" ;;
 esac
 go test -c -vet=off -o bin/e2e.test ./test/e2e
 

@@ -22,6 +22,8 @@ jobs:
           - soak
           - ecosystem
           - conformance-nodes
+          - conformance MODE=Host
+          - conformance MODE=Host E2E_FLAGS=-privileged=false
           - handover
     steps:
       - uses: actions/checkout@v5

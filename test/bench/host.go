@@ -26,20 +26,16 @@ func (l sleepLab) measureHosting(ctx context.Context, r *results) error {
 	if err := applyAndWait(ctx, l.bin, hostingManifest, "Ready"); err != nil {
 		return err
 	}
-	var secret corev1.Secret
-	if err := l.cluster.Get(ctx, client.ObjectKey{Namespace: dormitory, Name: "hosting-kubeconfig"}, &secret); err != nil {
-		return err
-	}
 	dir, err := os.MkdirTemp("", "apistack-bench-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	if err := os.WriteFile(kubeconfig, secret.Data[v1alpha1.KubeconfigKey], 0o600); err != nil {
+	inside, err := l.kubeconfigFlag(ctx, "hosting", dir)
+	if err != nil {
 		return err
 	}
-	where := map[variant][]string{ours: {"--kubeconfig=" + kubeconfig}}
+	where := map[variant][]string{ours: {inside}}
 
 	log.Printf("applying %d Deployments in a stack, and as many on its host", l.rounds)
 	// One stays. It has also filled kubectl's cache of the stack's discovery, as that of the host's is.
@@ -62,4 +58,14 @@ func (l sleepLab) measureHosting(ctx context.Context, r *results) error {
 		r.add(syncerRow, ours, size)
 	}
 	return err
+}
+
+// kubeconfigFlag leads kubectl into a stack, through a file in a directory.
+func (l sleepLab) kubeconfigFlag(ctx context.Context, stack, dir string) (string, error) {
+	var secret corev1.Secret
+	if err := l.cluster.Get(ctx, client.ObjectKey{Namespace: dormitory, Name: stack + "-kubeconfig"}, &secret); err != nil {
+		return "", err
+	}
+	kubeconfig := filepath.Join(dir, "kubeconfig")
+	return "--kubeconfig=" + kubeconfig, os.WriteFile(kubeconfig, secret.Data[v1alpha1.KubeconfigKey], 0o600)
 }

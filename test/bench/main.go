@@ -20,7 +20,7 @@ import (
 // limit ends a run that hangs.
 const limit = time.Hour
 
-var measures = []string{"start", "memory", "load", "pair", "backup", "gateway", "cluster", "host", "sleep", "fleet"}
+var measures = []string{"start", "memory", "load", "pair", "backup", "gateway", "cluster", "host", "pods", "sleep", "fleet"}
 
 type options struct {
 	bin      string
@@ -84,6 +84,11 @@ func run(o options) error {
 	}
 	if o.wants("host") {
 		if err := inDormitory(ctx, o, &r, sleepLab.measureHosting); err != nil {
+			return err
+		}
+	}
+	if o.wants("pods") {
+		if err := inDormitory(ctx, o, &r, sleepLab.measureHostedPods); err != nil {
 			return err
 		}
 	}

@@ -53,6 +53,19 @@ var (
 	descriptorsRow = row{name: "Its file descriptors after that ÷ before", digits: 2, target: 1.1, absolute: true}
 )
 
+var (
+	catchUpGrowthRow = row{name: "A syncer's time to catch up with 1,000 pods ÷ time for 100", digits: 1, target: manyPods / fewPods, absolute: true}
+	syncerGrowthRow  = row{name: "A syncer's memory with 1,000 pods ÷ memory with 100", digits: 1, target: manyPods / fewPods, absolute: true}
+)
+
+func catchUpRow(pods int) row {
+	return row{name: fmt.Sprintf("A syncer's time to catch up with %d pods (s)", pods), digits: 1, absolute: true}
+}
+
+func syncerMemoryRow(pods int) row {
+	return row{name: fmt.Sprintf("A syncer's memory with %d pods (MiB)", pods), absolute: true}
+}
+
 func settleRow(stacks int) row {
 	return row{name: fmt.Sprintf("Time to settle %d sleeping stacks (s)", stacks), absolute: true}
 }
@@ -96,7 +109,8 @@ func rows() []row {
 		all = append(all, transferTimeRow(verb, smallStack), transferTimeRow(verb, largeStack), growthRow(verb),
 			transferMemoryRow(verb, smallStack), transferMemoryRow(verb, largeStack))
 	}
-	return append(all, gatewayRow(createVerb), gatewayRow(plainGetVerb), gatewayRow(listVerb), clusterRow, dataStoreRow, hostedRow, syncerRow, wakeRow, fleetRow,
+	return append(all, gatewayRow(createVerb), gatewayRow(plainGetVerb), gatewayRow(listVerb), clusterRow, dataStoreRow, hostedRow, syncerRow,
+		catchUpRow(fewPods), catchUpRow(manyPods), catchUpGrowthRow, syncerMemoryRow(fewPods), syncerMemoryRow(manyPods), syncerGrowthRow, wakeRow, fleetRow,
 		settleRow(smallFleet), settleRow(largeFleet), settleGrowthRow, operatorMemoryRow(smallFleet), operatorMemoryRow(largeFleet), writesRow, goroutinesRow, descriptorsRow)
 }
 
