@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -77,6 +78,7 @@ func (m Member) relayAll(ctx context.Context, log *zap.Logger, listener net.List
 	complain := func(err error) {
 		complaints.Do(func() { log.Warn("cannot reach a member", zap.String("address", address), zap.Error(err)) })
 	}
+	dial := outlivingOutages(func() (net.Conn, error) { return m.dialPeer(ctx, address, connectTimeout) })
 	for {
 		local, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -88,13 +90,30 @@ func (m Member) relayAll(ctx context.Context, log *zap.Logger, listener net.List
 		}
 		go func() {
 			defer func() { _ = local.Close() }()
-			remote, err := m.dialPeer(ctx, address, connectTimeout)
+			remote, err := dial()
 			if err != nil {
 				complain(err)
 				return
 			}
 			splice(local, remote)
 		}()
+	}
+}
+
+// outlivingOutages repeats a dial that has failed after a later one has succeeded. etcd would take the member for
+// disconnected until one of its streams next broke, and meanwhile refuse to add or remove another.
+func outlivingOutages(dial func() (net.Conn, error)) func() (net.Conn, error) {
+	var successes atomic.Uint64
+	return func() (net.Conn, error) {
+		before := successes.Load()
+		conn, err := dial()
+		if err != nil && successes.Load() != before {
+			conn, err = dial()
+		}
+		if err == nil {
+			successes.Add(1)
+		}
+		return conn, err
 	}
 }
 
